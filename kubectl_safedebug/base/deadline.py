@@ -1,0 +1,87 @@
+"""The one time limit that every blocking call takes, and the way to end such a call early."""
+
+import math
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from kubectl_safedebug.base.errors import Cancelled
+
+
+class Cancellation:
+    """A switch that any thread may throw, once, to end the calls that wait under it."""
+
+    def __init__(self) -> None:
+        self._event = threading.Event()
+        self._lock = threading.RLock()
+        self._wakers: list[Callable[[], object]] = []
+
+    @property
+    def cancelled(self) -> bool:
+        return self._event.is_set()
+
+    def cancel(self) -> None:
+        with self._lock:
+            self._event.set()
+            for wake in list(self._wakers):
+                wake()
+
+    def wait(self, seconds: float | None) -> bool:
+        return self._event.wait(seconds)
+
+    @contextmanager
+    def waking(self, wake: Callable[[], object]) -> Iterator[None]:
+        """Call `wake`, which must not block or raise, if cancelled before or inside the block. Never after it."""
+        with self._lock:
+            self._wakers.append(wake)
+            if self.cancelled:
+                wake()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._wakers.remove(wake)
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """A moment on the monotonic clock. Whoever sees it pass raises, since only they know what was last seen."""
+
+    at: float = math.inf
+    cancellation: Cancellation = field(default_factory=Cancellation)
+
+    @classmethod
+    def after(cls, seconds: float | None, cancellation: Cancellation | None = None) -> "Deadline":
+        return cls(math.inf if seconds is None else time.monotonic() + seconds, cancellation or Cancellation())
+
+    def within(self, seconds: float | None) -> "Deadline":
+        """This deadline or one in `seconds`, whichever comes first."""
+        return self if seconds is None else Deadline(min(self.at, time.monotonic() + seconds), self.cancellation)
+
+    @property
+    def expired(self) -> bool:
+        return time.monotonic() >= self.at
+
+    def remaining(self, at_most: float = 86400) -> float:
+        """Seconds left. Always finite, so that it suits any timeout argument."""
+        return max(0.0, min(self.at - time.monotonic(), at_most))
+
+    def raise_if_cancelled(self) -> None:
+        if self.cancellation.cancelled:
+            raise Cancelled
+
+    def sleep(self, seconds: float) -> None:
+        """Sleep, but not past the deadline. Raises Cancelled."""
+        self.cancellation.wait(self.remaining(seconds))
+        self.raise_if_cancelled()
+
+
+def backoff(first: float = 0.1, longest: float = 5.0, factor: float = 2.0) -> Iterator[float]:
+    """Pauses that grow exponentially, with jitter so that many clients do not return together."""
+    pause = first
+    while True:
+        yield pause * random.uniform(0.6, 1.0)
+        pause = min(pause * factor, longest)

@@ -1,0 +1,54 @@
+"""A running command and the place where it runs, with no word of Kubernetes."""
+
+from collections.abc import Callable, Sequence
+from typing import Final, Protocol
+
+from kubectl_safedebug.base.deadline import Deadline
+
+STDOUT: Final = 1
+STDERR: Final = 2
+
+Sink = Callable[[int, bytes], None]
+"""Takes STDOUT or STDERR, and bytes."""
+
+
+class Process(Protocol):
+    """One thread may read while another writes. Anyone may close."""
+
+    @property
+    def exit_code(self) -> int | None:
+        """Known once `read` has returned None."""
+
+    def read(self, deadline: Deadline) -> tuple[int, bytes] | None:
+        """The next output, or None once the command has ended and its output is proven whole.
+
+        Raises DeadlineExceeded or Cancelled, after which reading may go on; ConnectionLost for a cut stream whose
+        container may still be there; and another SafedebugError when the container is gone.
+        """
+
+    def write(self, data: bytes, deadline: Deadline) -> None:
+        """Raises BrokenPipeError when the stream has ended, for whatever reason: `read` tells which."""
+
+    def close_stdin(self, deadline: Deadline) -> None: ...
+
+    def resize(self, columns: int, rows: int) -> None: ...
+
+    def close(self) -> None:
+        """End the command if it still runs, and free the stream. Never raises."""
+
+
+class Workplace(Protocol):
+    """A container in which commands can be started."""
+
+    @property
+    def name(self) -> str: ...
+
+    def start(
+        self,
+        command: Sequence[str],
+        deadline: Deadline,
+        *,
+        stdin: bool = False,
+        terminal: tuple[int, int] | None = None,
+    ) -> Process:
+        """Start `command` once. Waits out an outage until `deadline`. `terminal` is columns and rows."""
