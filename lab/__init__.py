@@ -1,0 +1,1 @@
+"""A real one-node Kubernetes cluster for the tests and the demo, with no Docker and no image registry."""

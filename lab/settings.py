@@ -1,0 +1,64 @@
+"""Where a lab cluster keeps its tools and its state."""
+
+import os
+import re
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+DEFAULT_VERSION = "1.34"
+
+
+class LabError(Exception):
+    """Shown to the user as it is, with no traceback."""
+
+
+@dataclass(frozen=True)
+class Lab:
+    version: str
+    state: Path
+
+    @classmethod
+    def from_environment(cls) -> "Lab":
+        version = os.environ.get("LAB_K8S") or DEFAULT_VERSION
+        if not re.fullmatch(r"1\.[0-9]+(\.[0-9]+)?", version):
+            raise LabError(f"LAB_K8S={version!r} is not a Kubernetes version such as {DEFAULT_VERSION}.")
+        state = os.environ.get("LAB_DIR") or Path(tempfile.gettempdir()) / f"safedebug-lab-{version}"
+        return cls(version, Path(state).resolve())
+
+    @property
+    def tools(self) -> Path:
+        return Path.home() / ".cache" / "labcluster" / self.version
+
+    @property
+    def search_path(self) -> str:
+        return os.pathsep.join([str(self.tools / "bin"), os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self.state / "kubeconfig"
+
+    def attempt(self, *command: str | Path, cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            command,
+            cwd=cwd or self.state,
+            env=os.environ | {"PATH": self.search_path, "KUBECACHEDIR": str(self.state / "kubectl-cache")},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+
+    def run(self, *command: str | Path, cwd: Path | None = None) -> str:
+        done = self.attempt(*command, cwd=cwd)
+        if done.returncode:
+            raise LabError(f"`{' '.join(map(str, command))}` failed:\n{done.stdout}{done.stderr}")
+        return done.stdout
+
+    def until(self, *command: str, seconds: float = 180) -> None:
+        deadline = time.monotonic() + seconds
+        while (done := self.attempt(*command)).returncode:
+            if time.monotonic() > deadline:
+                raise LabError(f"`{' '.join(command)}` still fails after {seconds} s:\n{done.stderr}")
+            time.sleep(0.4)

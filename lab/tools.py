@@ -1,0 +1,64 @@
+"""Fetch the cluster's programs into the user's cache. Nothing is installed on the machine."""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from lab.settings import Lab, LabError
+
+ELSEWHERE = (
+    "To use a throwaway cluster of your own instead, such as kind's, set SAFEDEBUG_TEST_KUBECONFIG to its kubeconfig,\n"
+    "and load the images that `python -m lab images FOLDER` writes or set the SAFEDEBUG_TEST_*_IMAGE variables."
+)
+_SYSTEM_PROGRAMS = {
+    "apt-get": "Debian or Ubuntu, whose containerd and busybox are unpacked",
+    "unshare": "the package util-linux",
+    "nsenter": "the package util-linux",
+    "openssl": "the package openssl",
+}
+
+
+def check_machine(lab: Lab) -> None:
+    """Name everything that is missing, at once."""
+    if sys.platform != "linux":
+        raise LabError(f"The lab cluster runs a kubelet, so it needs Linux.\n{ELSEWHERE}")
+    missing = [] if os.geteuid() == 0 else ["root, to run a kubelet: use sudo"]
+    for program, source in _SYSTEM_PROGRAMS.items():
+        if not shutil.which(program, path=lab.search_path):
+            missing.append(f"{program}, from {source}")
+    if not (lab.tools / "bin" / "kubelet").exists() and not shutil.which("micromamba"):
+        missing.append("micromamba, to fetch Kubernetes from conda-forge: see https://mamba.readthedocs.io")
+    if not missing and lab.attempt("unshare", "-mpfnui", "--mount-proc", "true", cwd=Path("/")).returncode:
+        missing.append("the right to make namespaces: a container must be privileged")
+    if missing:
+        raise LabError("The lab cluster needs:\n" + "".join(f"  - {line}\n" for line in missing) + ELSEWHERE)
+
+
+def install(lab: Lab) -> None:
+    if not (lab.tools / "bin" / "kubelet").exists():
+        print(f"lab: fetching Kubernetes {lab.version} into {lab.tools}", file=sys.stderr)
+        packages = [f"kubernetes-{part}={lab.version}" for part in ("server", "node", "client")]
+        packages += ["etcd", "runc", "cni-plugins", "kubectl-krew"]
+        create = ["micromamba", "create", "-y", "--override-channels", "-c", "conda-forge"]
+        lab.run(*create, "-p", lab.tools, *packages, cwd=Path("/"))
+    if not (lab.tools / "bin" / "containerd").exists():
+        print("lab: fetching containerd and busybox", file=sys.stderr)
+        _unpack_runtime(lab)
+
+
+def _unpack_runtime(lab: Lab) -> None:
+    """Unpacked, not installed: Debian's containerd would displace the one that Docker brings."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "lists" / "partial").mkdir(parents=True)
+        private = [f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}"]
+        lab.run("apt-get", *private, "update", cwd=folder)
+        lab.run("apt-get", *private, "download", "containerd", "busybox-static", cwd=folder)
+        for package in folder.glob("*.deb"):
+            lab.run("dpkg", "-x", package, "root", cwd=folder)
+        shutil.copy(next(folder.glob("root/**/bin/busybox")), lab.tools / "busybox")
+        # containerd itself goes last, since it marks this step as done.
+        for program in sorted(folder.glob("root/usr/bin/*"), key=lambda path: path.name == "containerd"):
+            shutil.copy(program, lab.tools / "bin")

@@ -1,0 +1,99 @@
+"""Tests use only the cluster that SAFEDEBUG_TEST_KUBECONFIG names, never the user's current context."""
+
+import os
+import subprocess
+
+import pytest
+import urllib3
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.cli import Cli  # noqa: E402
+from tests.support.cluster import RealCluster, RequestFailed  # noqa: E402
+from tests.support.pods import LivePod  # noqa: E402
+
+_NO_CLUSTER = """This test needs a cluster: {}
+Run `python -m lab run -- pytest`, or set SAFEDEBUG_TEST_KUBECONFIG to the kubeconfig of a throwaway cluster."""
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    problem = "SAFEDEBUG_TEST_KUBECONFIG is not set."
+    if kubeconfig := os.environ.get("SAFEDEBUG_TEST_KUBECONFIG"):
+        try:
+            found = RealCluster(kubeconfig, tmp_path_factory.mktemp("cluster"))
+            found.get("/api/v1/namespaces/default")
+            return found
+        except (OSError, subprocess.CalledProcessError, urllib3.exceptions.HTTPError, RequestFailed) as error:
+            problem = f"{kubeconfig} does not work: {error}"
+    pytest.fail(_NO_CLUSTER.format(problem), pytrace=False)
+
+
+@pytest.fixture
+def make_namespace(cluster):
+    """make_namespace(security="restricted") enforces that Pod Security level."""
+    made = []
+
+    def make(security=None):
+        made.append(cluster.create_namespace(security))
+        return made[-1]
+
+    yield make
+    for name in made:
+        cluster.delete_namespace(name)
+
+
+@pytest.fixture(scope="module")
+def module_namespace(cluster):
+    """For pods that a module's tests share: LivePod.create(cluster, module_namespace)."""
+    name = cluster.create_namespace()
+    yield name
+    cluster.delete_namespace(name)
+
+
+@pytest.fixture
+def namespace(make_namespace):
+    return make_namespace()
+
+
+@pytest.fixture
+def make_pod(cluster, request):
+    """Takes what LivePod.create takes, and `namespace`, which defaults to the test's own."""
+
+    def make(name=None, *, namespace=None, **overrides):
+        return LivePod.create(cluster, namespace or request.getfixturevalue("namespace"), name, **overrides)
+
+    return make
+
+
+@pytest.fixture
+def pod(make_pod):
+    return make_pod()
+
+
+@pytest.fixture
+def make_user(cluster, request):
+    """make_user(rule("pods", "get"), ...) is the path of a kubeconfig with exactly those rights."""
+
+    def make(*rules, namespace=None, cluster_rules=()):
+        namespace = namespace or request.getfixturevalue("namespace")
+        token = cluster.create_user(namespace, rules, cluster_rules)
+        return cluster.write_kubeconfig(namespace=namespace, user={"token": token})
+
+    return make
+
+
+@pytest.fixture
+def offline_cli(tmp_path):
+    """The installed command, with a kubeconfig that does not exist."""
+    runner = Cli(tmp_path, tmp_path / "no-kubeconfig")
+    yield runner
+    runner.close()
+
+
+@pytest.fixture
+def cli(cluster, tmp_path):
+    """The installed command, as the cluster's admin, in `tmp_path`: cli.run(*pod.arguments, "--", "id")."""
+    runner = Cli(tmp_path, cluster.kubeconfig)
+    yield runner
+    runner.close()
