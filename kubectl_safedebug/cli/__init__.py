@@ -1,0 +1,1 @@
+"""Arguments to requests, events to text, outcomes to an exit code."""

@@ -1,0 +1,1 @@
+"""The order of things: find, check, add, run, collect, stop."""

@@ -1,0 +1,1 @@
+"""The shell programs that run in our containers, and the formats that we share with them."""

@@ -1,0 +1,58 @@
+"""Our side of `wrapper.sh`: its arguments, and the marks that it puts between a command's output."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from kubectl_safedebug.base.programs import load_program
+
+Input = Literal["none", "stream", "framed", "terminal"]
+
+GO = b"\n"
+_LONGEST_VALUE = 12
+# A second shell takes the program from a variable, so that `ps` in the pod shows one short line.
+_BOOT = """SAFEDEBUG_WRAPPER=$0 exec sh -c 'eval "$SAFEDEBUG_WRAPPER"' safedebug "$@\""""
+
+
+class Mark(NamedTuple):
+    kind: str
+    """`P` with the wrapper's PID, `B` where the output begins, `E` with the exit code where it ends."""
+    value: int
+
+
+def wrapped(command: Sequence[str], nonce: str, input: Input, target_pid: int | None) -> list[str]:
+    program = load_program(__package__, "wrapper.sh")
+    return ["sh", "-c", _BOOT, program, nonce, input, str(target_pid or "-"), *command]
+
+
+def framed(data: bytes) -> bytes:
+    """One counted piece of input. An empty one ends it."""
+    return b"%d\n%b" % (len(data), data)
+
+
+class MarkFinder:
+    """Splits one stream into output and marks, wherever its chunks were cut."""
+
+    def __init__(self, nonce: str) -> None:
+        self._opening = b"\x1e" + nonce.encode()
+        self._held = b""
+
+    def feed(self, chunk: bytes) -> list[bytes | Mark]:
+        data, self._held = self._held + chunk, b""
+        found: list[bytes | Mark] = []
+        while (start := data.find(self._opening)) >= 0:
+            body = start + len(self._opening)
+            end = data.find(b";", body, body + _LONGEST_VALUE)
+            if end < 0 and len(data) < body + _LONGEST_VALUE:
+                break
+            if end >= 0 and data[body + 1 : end].isdigit():
+                found += [data[:start], Mark(chr(data[body]), int(data[body + 1 : end]))]
+                data = data[end + 1 :]
+            else:
+                found.append(data[:body])
+                data = data[body:]
+        else:
+            start = data.rfind(b"\x1e", -len(self._opening))
+            if start < 0 or not self._opening.startswith(data[start:]):
+                start = len(data)
+        self._held = data[start:]
+        return [piece for piece in (*found, data[:start]) if piece]

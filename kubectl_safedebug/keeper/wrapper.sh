@@ -1,0 +1,44 @@
+# shellcheck shell=sh
+# Runs one command through exec: MARK INPUT TARGET_PID COMMAND...
+#
+# Exec cannot send a signal, and its `Success` does not prove that all output arrived. So this says its PID, marks the
+# end of both streams with the exit code, and stays until the client has those marks and the keeper sends SIGUSR1.
+# It runs nothing before the client's first line, so an exec whose handshake was lost is safe to try again.
+
+_mark=$1 _input=$2
+unset SAFEDEBUG_WRAPPER SAFEDEBUG_KEEPER SAFEDEBUG_COMMAND TARGET_PID TARGET_ROOT
+if [ -d "/proc/$3/root/." ]; then export TARGET_PID="$3" TARGET_ROOT="/proc/$3/root"; fi
+shift 3
+
+# Our own `Killed` and `Terminated` notes must not get into the command's stderr.
+exec 3>&2 2>/dev/null
+trap : HUP INT QUIT TERM
+trap '_over=1' USR1
+_over=''
+
+mark() { printf '\036%s%s;' "$_mark" "$1"; }
+
+run() {
+  (exec "$@" 2>&3 3>&-)
+  _code=$?
+  # A command that the keeper ended did not finish, so it gets no exit code.
+  [ -z "$_over" ] || exit 1
+  [ "$_input" = terminal ] || mark "E$_code" >&3
+  mark "E$_code"
+}
+
+# Before protocol v5 stdin cannot be closed, so it comes in counted pieces, and a count of 0 ends it.
+unframe() {
+  while read -r _size && [ "$_size" -gt 0 ]; do dd bs="$_size" count=1 iflag=fullblock || break; done
+}
+
+mark "P$$"
+read -r _ || exit 1
+[ -z "$_over" ] || exit 1
+mark B0
+case $_input in
+  none) run "$@" </dev/null ;;
+  framed) unframe 3>&- | run "$@" ;;
+  *) run "$@" ;;
+esac
+[ "$_over" ] || kill -STOP $$

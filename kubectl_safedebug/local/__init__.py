@@ -1,0 +1,1 @@
+"""This machine: its terminal and its streams. Knows a Process, not Kubernetes."""

@@ -1,0 +1,1 @@
+"""Pure decisions: a pod and options go in, container specs and verdicts come out."""

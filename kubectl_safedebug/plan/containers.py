@@ -1,0 +1,114 @@
+"""The specs of our containers, in the order in which they start."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kubectl_safedebug.base.options import DEFAULT_IMAGE, Options, Sidecar
+from kubectl_safedebug.base.pod import Json
+from kubectl_safedebug.keeper.marks import KEEPER_COMMAND, PREFIX, Marks, literal, whole_seconds
+from kubectl_safedebug.plan.sharing import Shared
+from kubectl_safedebug.plan.validation import runs_direct
+
+
+@dataclass(frozen=True)
+class PlannedContainer:
+    spec: Json
+    marks: Marks
+    ready: str | None = None
+
+    @property
+    def name(self) -> str:
+        return str(self.spec["name"])
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all containers of one debug session have in common."""
+
+    session: str
+    options: Options
+    security: Json
+    shared: Shared
+    target: str | None
+    ephemeral: bool = True
+
+
+def planned_containers(setting: Setting, existing: Json | None = None) -> tuple[PlannedContainer, ...]:
+    """`existing` is a copy's own container, which becomes the debug container."""
+    return (*(_sidecar(setting, sidecar) for sidecar in setting.options.sidecars), _debug(setting, existing or {}))
+
+
+def _sidecar(setting: Setting, sidecar: Sidecar) -> PlannedContainer:
+    target = setting.target if sidecar.target else None
+    marks = _marks(setting, "sidecar", sidecar.name, target, sidecar.direct, sidecar.command)
+    spec = _common(setting, {"name": f"{sidecar.name}-{setting.session}", "image": sidecar.image}, marks)
+    if sidecar.direct and sidecar.command:
+        spec["command"] = _literals(shlex.split(sidecar.command))
+    return PlannedContainer(_marked(spec, marks), marks, sidecar.ready)
+
+
+def _debug(setting: Setting, existing: Json) -> PlannedContainer:
+    options, shared = setting.options, setting.shared
+    detached = None if options.attach else f"exec {shlex.join(options.command)}"
+    marks = _marks(setting, "debug", "debug", setting.target, runs_direct(options), detached)
+    name = options.container or f"debug-{setting.session}"
+    image = options.image or existing.get("image") or DEFAULT_IMAGE
+    spec = _common(setting, existing | {"name": name, "image": image}, marks)
+    given = [{"name": key, "value": literal(value)} for key, value in options.env.items()]
+    inherited = existing.get("env") or shared.env
+    spec["env"] = [entry for entry in inherited if entry["name"] not in options.env] + given
+    if shared.env_from and not existing:
+        spec["envFrom"] = shared.env_from
+    if marks.direct:
+        spec = _as_main_process(spec, options)
+    if options.custom is not None:
+        from kubectl_safedebug.plan.custom import apply_custom
+
+        spec = apply_custom(spec, options.custom)
+    return PlannedContainer(_marked(spec, marks), marks)
+
+
+def _marks(setting: Setting, role: str, name: str, target: str | None, direct: bool, command: str | None) -> Marks:
+    if direct:
+        return Marks(setting.session, role, name, target)
+    lease, ttl = whole_seconds(setting.options.lease), whole_seconds(setting.options.ttl)
+    return Marks(setting.session, role, name, target, lease, ttl, command or None)
+
+
+def _common(setting: Setting, base: Json, marks: Marks) -> Json:
+    spec = {"terminationMessagePolicy": "File"} | _without(base, "securityContext")
+    optional = {
+        "imagePullPolicy": setting.options.image_pull_policy,
+        "securityContext": setting.security,
+        "volumeMounts": [*(base.get("volumeMounts") or []), *setting.shared.mounts],
+        "targetContainerName": setting.ephemeral and marks.target,
+    }
+    return spec | {key: value for key, value in optional.items() if value}
+
+
+def _as_main_process(spec: Json, options: Options) -> Json:
+    spec = _without(spec, "stdin", "stdinOnce", "tty")
+    if options.command:
+        key = "args" if options.arguments_only else "command"
+        spec = _without(spec, "args") | {key: _literals(options.command)}
+    # stdinOnce passes the end of input on, and with it a shell's end when we are gone.
+    streams = {"stdin": options.stdin, "stdinOnce": options.stdin and options.attach, "tty": options.tty}
+    return spec | {key: True for key, wanted in streams.items() if wanted}
+
+
+def _marked(spec: Json, marks: Marks) -> Json:
+    """Last, so that --custom cannot take the keeper or the marks away."""
+    env = [entry for entry in spec.get("env") or [] if not entry["name"].startswith(PREFIX)]
+    spec = spec | {"env": env + marks.env()}
+    if marks.direct:
+        return spec
+    return _without(spec, "args", "stdinOnce", "tty") | {"command": _literals(KEEPER_COMMAND), "stdin": True}
+
+
+def _literals(words: Sequence[str]) -> list[str]:
+    return [literal(word) for word in words]
+
+
+def _without(spec: Json, *keys: str) -> Json:
+    return {key: value for key, value in spec.items() if key not in keys}

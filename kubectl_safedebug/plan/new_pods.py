@@ -1,0 +1,98 @@
+"""The pods that we create, before our containers are put in: a copy of a pod, or one on a node."""
+
+import copy
+
+from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.base.options import Options
+from kubectl_safedebug.base.pod import Json, Pod
+from kubectl_safedebug.keeper.marks import REPLACES_ANNOTATION, SESSION_LABEL, whole_seconds
+
+HOST_ROOT = {"name": "host-root", "mountPath": "/host"}
+_PROBES = {"livenessProbe": "keep_liveness", "readinessProbe": "keep_readiness", "startupProbe": "keep_startup"}
+
+
+def pod_copy(original: Pod, options: Options, session: str) -> Json:
+    spec = copy.deepcopy(original.spec)
+    spec.pop("ephemeralContainers", None)
+    if not options.same_node:
+        spec.pop("nodeName", None)
+    _set_images(spec, original, options)
+    # kubectl's legacy profile drops the labels and nothing else, whatever the --keep flags say.
+    legacy = options.profile == "legacy"
+    if not legacy:
+        _strip(spec, options)
+    if options.share_processes is not None:
+        spec["shareProcessNamespace"] = options.share_processes
+    elif not legacy and not spec.get("hostPID"):
+        spec.setdefault("shareProcessNamespace", True)
+    labels = original.labels if options.keep_labels and not legacy else {}
+    annotations = original.annotations if options.keep_annotations or legacy else {}
+    annotations = {
+        key: value
+        for key, value in annotations.items()
+        if key != REPLACES_ANNOTATION and not key.startswith("kubernetes.io/config.")
+    }
+    if options.replace:
+        annotations[REPLACES_ANNOTATION] = original.name
+    else:
+        _end_by_itself(spec, options)
+    return _manifest(str(options.copy_to), original.namespace, session, labels, annotations, spec)
+
+
+def node_pod(node: str, namespace: str, options: Options, session: str, profile: str) -> Json:
+    spec: Json = {"containers": [], "nodeName": node, "tolerations": [{"operator": "Exists"}]}
+    _end_by_itself(spec, options)
+    if profile not in ("baseline", "restricted"):
+        spec |= {"hostNetwork": True, "hostPID": True, "hostIPC": True}
+    if profile in ("legacy", "general", "sysadmin"):
+        spec["volumes"] = [{"name": HOST_ROOT["name"], "hostPath": {"path": "/"}}]
+    name = f"node-debugger-{node[:200].rstrip('.-')}-{session}"
+    return _manifest(name, namespace, session, {"app.kubernetes.io/managed-by": "kubectl-safedebug"}, {}, spec)
+
+
+def with_containers(manifest: Json, containers: list[Json]) -> Json:
+    """A container with the name of one that is there takes its place. The others go last, in order."""
+    spec = dict(manifest["spec"])
+    unplaced = {container["name"]: container for container in containers}
+    for key in ("initContainers", "containers"):
+        if key in spec:
+            spec[key] = [unplaced.pop(container["name"], container) for container in spec[key]]
+    spec["containers"] += unplaced.values()
+    if containers:
+        # A keeper that has ended must stay ended.
+        spec["restartPolicy"] = "Never"
+    return manifest | {"spec": spec}
+
+
+def _manifest(name: str, namespace: str, session: str, labels: Json, annotations: Json, spec: Json) -> Json:
+    metadata = {"name": name, "namespace": namespace, "labels": labels | {SESSION_LABEL: session}}
+    if annotations:
+        metadata["annotations"] = annotations
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def _end_by_itself(spec: Json, options: Options) -> None:
+    spec |= {"restartPolicy": "Never", "activeDeadlineSeconds": whole_seconds(options.ttl)}
+
+
+def _set_images(spec: Json, original: Pod, options: Options) -> None:
+    names = [container["name"] for container in original.containers + original.init_containers]
+    if unknown := [name for name in options.set_image if name not in ("*", *names)]:
+        raise SafedebugError(
+            "no-such-container",
+            f"--set-image names {unknown[0]}, and pod {original.name} has no such container.",
+            f"Use * or one of: {', '.join(names)}.",
+        )
+    for container in spec["containers"]:
+        container["image"] = options.set_image.get(container["name"], options.set_image.get("*", container["image"]))
+    for container in spec.get("initContainers") or []:
+        container["image"] = options.set_image.get(container["name"], container["image"])
+
+
+def _strip(spec: Json, options: Options) -> None:
+    if not options.keep_init_containers:
+        spec.pop("initContainers", None)
+    for container in spec["containers"]:
+        for probe, flag in _PROBES.items():
+            if not getattr(options, flag):
+                container.pop(probe, None)

@@ -1,0 +1,182 @@
+"""A Plan is all that a run will write. `--dry-run` prints the very Plan that a real run carries out."""
+
+import secrets
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.base.options import Options
+from kubectl_safedebug.base.pod import Json, Pod
+from kubectl_safedebug.plan import new_pods, security
+from kubectl_safedebug.plan.containers import PlannedContainer, Setting, planned_containers
+from kubectl_safedebug.plan.room import tight_limits
+from kubectl_safedebug.plan.security import Privilege
+from kubectl_safedebug.plan.sharing import Shared, share
+from kubectl_safedebug.plan.target import choose_target, default_container, is_windows, target_name
+from kubectl_safedebug.plan.validation import runs_direct
+
+# Kubernetes' own alphabet for generated names: no vowels, so no words.
+_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
+
+
+@dataclass(frozen=True)
+class Plan:
+    session: str
+    namespace: str
+    pod: str
+    """Where the containers will run."""
+    containers: tuple[PlannedContainer, ...]
+    profile: str
+    target: str | None = None
+    manifest: Json | None = None
+    """The pod to create, if any."""
+    ephemeral: bool = True
+    """Whether the containers are appended one by one. Otherwise they are in the manifest."""
+    replaces: str | None = None
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def specs(self) -> list[Json]:
+        return [container.spec for container in self.containers]
+
+
+def new_session_id(taken: Collection[str] = ()) -> str:
+    while True:
+        session = "".join(secrets.choice(_ALPHABET) for _ in range(5))
+        if not any(name.endswith(session) for name in taken):
+            return session
+
+
+def ephemeral_plans(
+    pod: Pod, options: Options, session: str, *, cautious: bool = False, imported_names: Collection[str] = ()
+) -> list[Plan]:
+    """Candidates for the dry run, best first."""
+    _refuse_windows(is_windows(pod), f"Pod {pod.name}", options)
+    target = choose_target(pod, options)
+    shared = share(pod, target.name, options, imported_names)
+    warnings = (*filter(None, [target.left_out]), *shared.skipped, *tight_limits(pod))
+    plans = []
+    for privilege in _privileges(pod, target.visible, options, cautious):
+        containers = planned_containers(Setting(session, options, privilege.context, shared, target.visible))
+        plan = Plan(session, pod.namespace, pod.name, containers, privilege.description, target.visible)
+        plans.append(replace(plan, warnings=warnings + _warnings(containers, pod, can_delete=False)))
+    return plans
+
+
+def copy_plans(original: Pod, options: Options, session: str, imported_names: Collection[str] = ()) -> list[Plan]:
+    bare = new_pods.pod_copy(original, options, session)
+    pod = Pod(bare)
+    plan = Plan(session, pod.namespace, pod.name, (), "", manifest=bare, ephemeral=False)
+    plan = replace(plan, replaces=original.name if options.replace else None, warnings=_copy_warnings(pod, options))
+    if only_changes_images(options):
+        return [plan]
+    _refuse_windows(is_windows(pod), f"Pod {original.name}", options)
+    existing = pod.container(options.container or "")
+    _refuse_blocked_sidecars(pod, options)
+    source = None if options.no_target or existing else _copy_target(original, pod, options)
+    target = source if pod.spec.get("shareProcessNamespace") or pod.spec.get("hostPID") else None
+    shared = share(pod, source, options, imported_names)
+    # A replacement keeps the application's restart policy, which would restart a keeper among its containers.
+    ephemeral = options.replace and not existing
+    privileges = (
+        [security.existing_container(options.profile, pod, existing["name"], options.run_as)]
+        if existing
+        else _privileges(pod, target, options, cautious=False)
+    )
+    plans = []
+    for privilege in privileges:
+        containers = planned_containers(
+            Setting(session, options, privilege.context, shared, target, ephemeral), existing
+        )
+        if ephemeral:
+            # The copy shares its processes, and a target that is not running would keep us from starting.
+            containers = tuple(replace(each, spec=_untargeted(each.spec)) for each in containers)
+        plans.append(
+            replace(
+                plan,
+                containers=containers,
+                profile=privilege.description,
+                target=target,
+                ephemeral=ephemeral,
+                manifest=bare if ephemeral else new_pods.with_containers(bare, [each.spec for each in containers]),
+                warnings=(*plan.warnings, *shared.skipped, *_warnings(containers, pod, not options.replace)),
+            )
+        )
+    return plans
+
+
+def node_plan(node: str, namespace: str, options: Options, session: str, *, windows: bool = False) -> Plan:
+    _refuse_windows(windows, f"Node {node}", options)
+    profile = "general" if options.profile == "auto" else options.profile
+    bare = new_pods.node_pod(node, namespace, options, session, profile)
+    pod = Pod(bare)
+    privilege = security.named_profile(profile, pod, None, options.run_as, node=True)
+    mounts = share(pod, None, options, ()).mounts
+    shared = Shared(mounts=[new_pods.HOST_ROOT, *mounts] if "volumes" in pod.spec else mounts)
+    containers = planned_containers(Setting(session, options, privilege.context, shared, None, ephemeral=False))
+    manifest = new_pods.with_containers(bare, [container.spec for container in containers])
+    warnings = _warnings(containers, pod, can_delete=True)
+    return Plan(session, namespace, pod.name, containers, privilege.description, None, manifest, False, None, warnings)
+
+
+def only_changes_images(options: Options) -> bool:
+    """`--copy-to --set-image` with nothing to run: as with kubectl, the copy gets no debug container."""
+    wants_container = options.image or options.container or options.command or options.sidecars or options.stdin
+    return bool(options.copy_to and options.set_image and not options.attach and not wants_container)
+
+
+def _privileges(pod: Pod, target: str | None, options: Options, cautious: bool) -> list[Privilege]:
+    if options.profile != "auto":
+        return [security.named_profile(options.profile, pod, target, options.run_as)]
+    if is_windows(pod):
+        return [Privilege({}, "auto: nothing added")]
+    return security.auto_candidates(pod, target, options.run_as, cautious=cautious)
+
+
+def _copy_target(original: Pod, pod: Pod, options: Options) -> str:
+    return default_container(original) if options.target is None else target_name(pod, options)
+
+
+def _untargeted(spec: Json) -> Json:
+    return {key: value for key, value in spec.items() if key != "targetContainerName"}
+
+
+def _refuse_windows(windows: bool, what: str, options: Options) -> None:
+    if windows and not (runs_direct(options) and all(sidecar.direct for sidecar in options.sidecars)):
+        raise SafedebugError(
+            "windows",
+            f"{what} runs Windows, and the keeper that ends our containers needs a POSIX shell.",
+            "Use --direct with a Windows image. That container has no lease or TTL.",
+        )
+
+
+def _refuse_blocked_sidecars(pod: Pod, options: Options) -> None:
+    if options.sidecars and any(each["name"] == options.container for each in pod.init_containers):
+        raise SafedebugError(
+            "init-container",
+            f"{options.container} is an init container, and no sidecar can start while you work in it.",
+            "Drop the sidecars.",
+        )
+
+
+def _copy_warnings(pod: Pod, options: Options) -> tuple[str, ...]:
+    warnings = []
+    if options.keep_labels and len(pod.labels) > 1:
+        warnings.append("The copy keeps its labels: Services may send it traffic, and a controller may adopt it.")
+    if options.replace and pod.container(options.container or ""):
+        warnings.append("The replacement will not restart its containers, since one of them becomes ours.")
+    return tuple(warnings)
+
+
+def _warnings(containers: tuple[PlannedContainer, ...], pod: Pod, can_delete: bool) -> tuple[str, ...]:
+    end = "it ends with its pod" if can_delete else "it has no lease or TTL, we cannot stop it"
+    warnings = [
+        f"{container.name} is direct: {end}, and its output goes to the pod's log."
+        for container in containers
+        if container.marks.direct
+    ]
+    own = containers[-1].spec.get("securityContext") or {}
+    uid = ((pod.spec.get("securityContext") or {}) | own).get("runAsUser")
+    if uid and (own.get("privileged") or (own.get("capabilities") or {}).get("add")):
+        warnings.append(f"Added capabilities have no effect for uid {uid}. Use --run-as 0 if you need them.")
+    return tuple(warnings)

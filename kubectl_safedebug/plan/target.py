@@ -1,0 +1,130 @@
+"""Whether a pod can take an ephemeral container now, and whose processes that container should see."""
+
+from dataclasses import dataclass
+
+from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.base.options import Options
+from kubectl_safedebug.base.pod import Pod
+
+_STARTING = ("ContainerCreating", "PodInitializing", "")
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str | None = None
+    """The container whose variables and volumes may be borrowed."""
+    running: bool = False
+    left_out: str = ""
+    """Why a default target cannot be seen."""
+
+    @property
+    def visible(self) -> str | None:
+        return self.name if self.running else None
+
+
+def is_windows(pod: Pod) -> bool:
+    selected = (pod.spec.get("nodeSelector") or {}).get("kubernetes.io/os")
+    return "windows" in ((pod.spec.get("os") or {}).get("name"), selected)
+
+
+def refuse_hopeless(pod: Pod) -> None:
+    """The API would accept a container for each of these pods, and it would never run."""
+    if pod.deleting:
+        raise SafedebugError("pod-deleting", f"Pod {pod.name} is being deleted.", "Debug the pod that replaces it.")
+    if pod.phase in ("Succeeded", "Failed"):
+        raise SafedebugError(
+            "pod-finished",
+            f"Pod {pod.name} has finished ({pod.status.get('reason') or pod.phase}), so nothing more can start in it.",
+            "Debug a copy of it with --copy-to NAME.",
+        )
+    if "kubernetes.io/config.mirror" in pod.annotations:
+        raise SafedebugError(
+            "static-pod",
+            f"Pod {pod.name} is a static pod, and the kubelet adds no containers to those.",
+            f"Debug its node with `kubectl safedebug node/{pod.node}`, or a copy with --copy-to NAME.",
+        )
+
+
+def why_wait(pod: Pod, options: Options) -> str | None:
+    """A container added to a pod that is still starting would start later, unattended."""
+    if not pod.node:
+        return "it is not scheduled" + _condition_message(pod, "PodScheduled")
+    names = [container["name"] for container in pod.init_containers + pod.containers]
+    if all(_starting(pod, name) for name in names):
+        return "its containers are being created"
+    if options.no_target:
+        return None
+    name = target_name(pod, options)
+    if not _starting(pod, name):
+        return None
+    init = _current_init(pod)
+    return f"container {name} has not started" + (f", since init container {init} has not finished" if init else "")
+
+
+def target_name(pod: Pod, options: Options) -> str:
+    if options.target is None:
+        return _current_init(pod) or default_container(pod)
+    names = [container["name"] for container in pod.containers + pod.init_containers]
+    if options.target not in names:
+        mixed_up = " That is the pod's name; --target takes a container's." if options.target == pod.name else ""
+        raise SafedebugError(
+            "no-such-container",
+            f"Pod {pod.name} has no container {options.target}.{mixed_up}",
+            f"Give --target one of: {', '.join(names)}.",
+        )
+    return options.target
+
+
+def default_container(pod: Pod) -> str:
+    """The one that `kubectl exec` would pick."""
+    names = [str(container["name"]) for container in pod.containers]
+    preferred = pod.annotations.get("kubectl.kubernetes.io/default-container")
+    return preferred if preferred in names else names[0]
+
+
+def choose_target(pod: Pod, options: Options) -> Target:
+    if options.no_target:
+        return Target()
+    name = target_name(pod, options)
+    state, details = pod.state(name)
+    if state == "running":
+        return Target(name, running=True)
+    reason = details.get("reason") or state
+    trouble = f"Container {name} " + (f"has ended ({reason})" if state == "terminated" else f"is in {reason}")
+    needed = any(sidecar.target for sidecar in options.sidecars) or any(
+        path.startswith("target:") for path in options.collect
+    )
+    if options.target is not None or needed:
+        raise SafedebugError(
+            "target-not-running",
+            f"{trouble}, so a container that targets it would never start.",
+            f"Use --no-target for the pod's network and volumes, or --copy-to NAME -c {name} for a shell in its image.",
+        )
+    return Target(
+        name,
+        left_out=f"{trouble}, so we go on without a target: its processes and files are not visible. "
+        f"For a shell in its own image, use --copy-to NAME -c {name}.",
+    )
+
+
+def _starting(pod: Pod, name: str) -> bool:
+    state, details = pod.state(name)
+    return state in ("absent", "waiting") and details.get("reason", "") in _STARTING
+
+
+def _current_init(pod: Pod) -> str | None:
+    """The init container that the pod is waiting for."""
+    if pod.phase != "Pending":
+        return None
+    for container in pod.init_containers:
+        name = str(container["name"])
+        state, details = pod.state(name)
+        beside = container.get("restartPolicy") == "Always" and (pod.container_status(name) or {}).get("started")
+        if not beside and not (state == "terminated" and details.get("exitCode") == 0):
+            return name
+    return None
+
+
+def _condition_message(pod: Pod, kind: str) -> str:
+    messages = (each.get("message") for each in pod.status.get("conditions") or [] if each.get("type") == kind)
+    return next((f" ({message})" for message in messages if message), "")
