@@ -1,0 +1,104 @@
+"""Many small files and links at once, through tar.
+
+The archive decides nothing: a member counts only if it is one that we asked for, and it lands under the survey's name.
+Whatever tar leaves out, or leaves in doubt, is handed back to be read by itself.
+"""
+
+import stat
+import tarfile
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import IO, cast
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.process import Workplace
+from kubectl_safedebug.transfer.landing import Draft, Landing
+from kubectl_safedebug.transfer.remote import Output, garbled, running_on, shell
+from kubectl_safedebug.transfer.survey import Entry
+
+_PADDED = (b"padding with zeros", b"Read error")
+
+
+class Bundles:
+    def __init__(self, place: Workplace, entries: Iterable[Entry], landing: Landing, deadline: Deadline) -> None:
+        self.waiting = deque(entries)
+        self.left_out: list[Entry] = []
+        self._place = place
+        self._landing = landing
+        self._deadline = deadline
+
+    def fetch(self) -> None:
+        """Go on until nothing is waiting. May be called again after a cut."""
+        while count := len(self.waiting):
+            if self._round() or len(self.waiting) == count:
+                self.left_out.extend(self.waiting)
+                self.waiting.clear()
+
+    def _round(self) -> bool:
+        """True if tar went through every name."""
+        # GNU tar fills up a file that shrank with zeros, and admits it only on stderr.
+        ending_in_zero: list[Draft] = []
+        sources = [entry.source for entry in self.waiting]
+        try:
+            with running_on(self._place, shell("bundle.sh"), sources, self._deadline) as output:
+                for member in _members(output):
+                    self._take(member, output, ending_in_zero)
+                exit_code = output.finish()
+            if exit_code == 0 or not (len(output.errors) > 60000 or any(sign in output.errors for sign in _PADDED)):
+                while ending_in_zero:
+                    self._landing.keep(ending_in_zero.pop())
+        finally:
+            for draft in ending_in_zero:
+                self._give_up(draft)
+        return exit_code == 0
+
+    def _take(self, member: tarfile.TarInfo, output: Output, ending_in_zero: list[Draft]) -> None:
+        source = b"/" + member.name.encode(errors="surrogateescape").lstrip(b"/")
+        if not self.waiting or self.waiting[0].source != source:
+            if not any(entry.source == source for entry in self.waiting):
+                raise garbled(f"{member.name!r} unasked")
+            while self.waiting[0].source != source:
+                self.left_out.append(self.waiting.popleft())
+        entry = self.waiting.popleft()
+        if member.isreg() and stat.S_ISREG(entry.mode) and member.sparse is None:
+            self._receive(entry, member.size, output, ending_in_zero)
+        elif not (
+            member.issym()
+            and stat.S_ISLNK(entry.mode)
+            and self._landing.link(entry, member.linkname.encode(errors="surrogateescape"))
+        ):
+            self.left_out.append(entry)
+
+    def _receive(self, entry: Entry, size: int, output: Output, ending_in_zero: list[Draft]) -> None:
+        draft, piece = self._landing.begin(entry), b""
+        try:
+            while draft.size < size and (piece := output.some(size - draft.size)):
+                self._landing.write(draft, piece)
+            output.read(-size % tarfile.BLOCKSIZE)
+        except BaseException:
+            self._give_up(draft)
+            raise
+        if draft.size != size:
+            self._give_up(draft)
+        elif piece.endswith(b"\0"):
+            draft.close()
+            ending_in_zero.append(draft)
+        else:
+            self._landing.keep(draft)
+
+    def _give_up(self, draft: Draft) -> None:
+        self._landing.discard(draft)
+        self.left_out.append(draft.entry)
+
+
+def _members(output: Output) -> Iterator[tarfile.TarInfo]:
+    """The headers of one archive after another. The caller reads each member's data from `output`."""
+    try:
+        archive = tarfile.TarFile(fileobj=cast(IO[bytes], output), encoding="utf-8", ignore_zeros=True)
+        while member := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]
+            yield member
+            if output.tell() != archive.offset:
+                return
+    except (tarfile.TarError, ValueError, IndexError, RecursionError):
+        return

@@ -1,0 +1,32 @@
+"""What the user is told about a transfer, no more often and no longer than a display can use."""
+
+import time
+from collections.abc import Sequence
+
+from kubectl_safedebug.base.events import Notify, TransferProgress
+
+_INTERVAL = 0.1
+
+
+class Progress:
+    def __init__(self, label: str, total: int, notify: Notify) -> None:
+        self.done = 0
+        self._label = label
+        self._total = total
+        self._notify = notify
+        self._due = 0.0
+
+    def advance(self, count: int) -> None:
+        self.done += count
+        if (now := time.monotonic()) >= self._due:
+            self._due = now + _INTERVAL
+            self._notify(TransferProgress(self._label, self.done, max(self._total, self.done)))
+
+    def finish(self, *, whole: bool) -> None:
+        """Always sent, so that a bar is taken down. After a failure `total` is None."""
+        self._notify(TransferProgress(self._label, self.done, self.done if whole else None, finished=True))
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    return ", ".join(name.replace("\n", "\\n") for name in names[:5]) + more

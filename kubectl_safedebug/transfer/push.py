@@ -1,0 +1,133 @@
+"""Copying a file or a folder into a container. Each file appears there whole, or not at all."""
+
+import os
+import stat
+import tarfile
+import threading
+import weakref
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.errors import ConnectionLost, SafedebugError
+from kubectl_safedebug.base.events import Caution, Notify
+from kubectl_safedebug.base.process import Workplace
+from kubectl_safedebug.base.text import last_lines
+from kubectl_safedebug.transfer import remote
+from kubectl_safedebug.transfer.progress import Progress, some_of
+from kubectl_safedebug.transfer.sources import Source, open_source, unreadable, walk
+from kubectl_safedebug.transfer.specs import PushSpec
+
+_PIECE = 1 << 18
+_ELSEWHERE = "Push to a folder such as /tmp or /dev/shm, or mount a volume with --mount VOLUME:PATH:rw."
+_REFUSALS = (
+    (b"Read-only file system", "read-only", _ELSEWHERE),
+    (b"Permission denied", "read-only", f"The debug container's user may not write there. {_ELSEWHERE}"),
+    (b"No space left", "remote-full", "Push less, or to a volume with room, mounted with --mount VOLUME:PATH:rw."),
+    (b"directory", "copy-failed", "A file and a folder cannot replace each other. Push to another path."),
+)
+_turns: "weakref.WeakValueDictionary[int, threading.Lock]" = weakref.WeakValueDictionary()
+_turns_lock = threading.Lock()
+
+
+def planned_files(spec: PushSpec) -> list[tuple[Path, str]]:
+    """Each local file or link, and where it would go."""
+    files = [source for source in walk(spec.local) if not (source.special or stat.S_ISDIR(source.facts.st_mode))]
+    for source in files:
+        if not stat.S_ISLNK(source.facts.st_mode) and not os.access(source.path, os.R_OK):
+            raise unreadable(source.path, "Permission denied")
+    return [(source.path, spec.remote + source.inside) for source in files]
+
+
+def push(place: Workplace, spec: PushSpec, cancellation: Cancellation, notify: Notify) -> None:
+    push_sources(place, spec, list(walk(spec.local)), cancellation, notify)
+
+
+def push_sources(
+    place: Workplace, spec: PushSpec, sources: Sequence[Source], cancellation: Cancellation, notify: Notify
+) -> None:
+    """`sources` starts with the top, and has each folder before what it holds."""
+    if special := [str(source.path) for source in sources if source.special]:
+        notify(Caution(f"Skipped, as pipes, sockets or devices: {some_of(special)}"))
+    deadline = Deadline(cancellation=cancellation)
+    total = sum(source.facts.st_size for source in sources if stat.S_ISREG(source.facts.st_mode))
+    progress, whole = Progress(f"push {spec.local}", total, notify), False
+    try:
+        with _turn(place, deadline):
+            remote.Retries(f"Pushing {spec.local}", deadline, notify).run(
+                lambda: _attempt(place, spec, sources, progress, deadline)
+            )
+        whole = True
+    finally:
+        progress.finish(whole=whole)
+
+
+@contextmanager
+def _turn(place: Workplace, deadline: Deadline) -> Generator[None, None, None]:
+    """One push to a place at a time, or a slow one could bury a later save of the same file."""
+    with _turns_lock:
+        lock = _turns.setdefault(id(place), threading.Lock())
+    while not lock.acquire(timeout=0.1):
+        deadline.raise_if_cancelled()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _attempt(
+    place: Workplace, spec: PushSpec, sources: Sequence[Source], progress: Progress, deadline: Deadline
+) -> None:
+    kind = "folder" if stat.S_ISDIR(sources[0].facts.st_mode) else "file"
+    name = os.fsencode(spec.local.name).decode(errors="replace")
+    command = remote.shell("unpack.sh", kind, spec.remote, name, f".safedebug-{os.urandom(6).hex()}")
+    progress.done = 0
+    with remote.running(place, command, deadline, stdin=True) as output:
+        with suppress(BrokenPipeError), closing(_archive(sources, progress.advance, deadline)) as pieces:
+            output.send(pieces)
+        exit_code = output.finish()
+    if exit_code != 0:
+        for sign, code, fix in _REFUSALS:
+            if sign in output.errors:
+                message = f"Cannot push to {spec.remote} in {place.name}: {last_lines(output.errors, 1)}"
+                raise SafedebugError(code, message, fix)
+        raise output.failure(f"Pushing {spec.local}")
+
+
+def _archive(
+    sources: Sequence[Source], advance: Callable[[int], None], deadline: Deadline
+) -> Generator[bytes, None, None]:
+    for source in sources:
+        try:
+            if not source.special:
+                yield from _member(source, advance, deadline)
+        except OSError as error:
+            if not (source.inside and isinstance(error, FileNotFoundError)):
+                raise unreadable(source.path, error.strerror) from error
+    yield tarfile.TarInfo("whole").tobuf() + bytes(2 * tarfile.BLOCKSIZE)
+
+
+def _member(source: Source, advance: Callable[[int], None], deadline: Deadline) -> Iterator[bytes]:
+    header = tarfile.TarInfo("top" + source.inside)
+    header.mode, header.mtime = source.facts.st_mode & 0o777, max(0, int(source.facts.st_mtime))
+    if stat.S_ISDIR(source.facts.st_mode):
+        # Without these bits, its files could be neither moved into place nor updated.
+        header.type, header.mode = tarfile.DIRTYPE, header.mode | 0o700
+    elif stat.S_ISLNK(source.facts.st_mode):
+        header.type, header.linkname = tarfile.SYMTYPE, os.readlink(source.path)
+    if not header.isreg():
+        yield header.tobuf(tarfile.GNU_FORMAT)
+        return
+    file, header.size = open_source(source, deadline)
+    with file:
+        yield header.tobuf(tarfile.GNU_FORMAT)
+        left = header.size
+        while left:
+            if not (piece := file.read(min(left, _PIECE))):
+                # Like a cut, this spoils the archive, and another attempt may do.
+                raise ConnectionLost(f"{source.path} shrank while it was being read.", "Try again.")
+            left -= len(piece)
+            advance(len(piece))
+            yield piece
+    yield bytes(-header.size % tarfile.BLOCKSIZE)

@@ -1,0 +1,194 @@
+"""Running one of our shell programs in a container: its output as a stream of bytes, and trying again after a cut."""
+
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+from kubectl_safedebug.base.deadline import Deadline, backoff
+from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError
+from kubectl_safedebug.base.events import Notice, Notify, ignore
+from kubectl_safedebug.base.process import STDOUT, Process, Workplace
+from kubectl_safedebug.base.programs import load_program
+from kubectl_safedebug.base.text import last_lines
+
+STALL_SECONDS = 45.0
+"""A stream that moves no byte for this long counts as cut."""
+FRUITLESS_ATTEMPTS = 5
+_LONGEST_RECORD = 1 << 20
+
+T = TypeVar("T")
+
+
+def shell(program: str, *arguments: str) -> list[str]:
+    return ["sh", "-c", load_program(__package__, program), "sh", *arguments]
+
+
+def garbled(what: str) -> SafedebugError:
+    return SafedebugError(
+        "bad-transfer",
+        f"The container sent {what}, which was refused.",
+        "Use a debug image that you trust, with standard tools.",
+    )
+
+
+class Output:
+    """A process's stdout, read forward only. The end of its stderr is kept for error messages."""
+
+    def __init__(self, process: Process, deadline: Deadline) -> None:
+        self.process = process
+        self.errors = b""
+        self._deadline = deadline
+        self._chunk = b""
+        self._used = 0
+        self._received = 0
+        self._ended = False
+
+    def _receive(self) -> bytes:
+        deadline = self._deadline.within(STALL_SECONDS)
+        while not self._ended:
+            deadline.raise_if_cancelled()
+            item = self.process.read(deadline)
+            if item is None:
+                self._ended = True
+            elif item[0] == STDOUT:
+                self._received += len(item[1])
+                return item[1]
+            else:
+                self.errors = (self.errors + item[1])[-65536:]
+                if deadline.expired:
+                    raise DeadlineExceeded("The container sent nothing but errors.", "Try again.")
+        return b""
+
+    def send(self, pieces: Iterable[bytes]) -> None:
+        """Write all of stdin, small pieces together. Raises BrokenPipeError."""
+        waiting = b""
+        for piece in pieces:
+            waiting += piece
+            if len(waiting) >= 32768:
+                self._deadline.raise_if_cancelled()
+                self.process.write(waiting, self._deadline.within(STALL_SECONDS))
+                waiting = b""
+        if waiting:
+            self.process.write(waiting, self._deadline.within(STALL_SECONDS))
+        self.process.close_stdin(self._deadline.within(STALL_SECONDS))
+
+    def tell(self) -> int:
+        return self._received - len(self._chunk) + self._used
+
+    def some(self, at_most: int) -> bytes:
+        """Whatever is at hand, which is nothing only at the end."""
+        if self._used == len(self._chunk):
+            self._chunk, self._used = self._receive(), 0
+        piece = self._chunk[self._used : self._used + at_most]
+        self._used += len(piece)
+        return piece
+
+    def read(self, size: int) -> bytes:
+        """`size` bytes, or fewer at the end."""
+        if not 0 <= size <= _LONGEST_RECORD:
+            raise garbled("a header of impossible length")
+        data = self.some(size) if size else b""
+        while len(data) < size and (more := self.some(size - len(data))):
+            data += more
+        return data
+
+    def until(self, mark: bytes) -> Iterator[bytes]:
+        """The pieces before `mark`, which is consumed. Raises EOFError if it never comes."""
+        while (found := self._chunk.find(mark, self._used)) < 0:
+            # Only a tail that could be the start of the mark is held back.
+            held = self._chunk.find(mark[:1], max(self._used, len(self._chunk) - len(mark) + 1))
+            end = len(self._chunk) if held < 0 else held
+            if end > self._used:
+                yield self.some(end - self._used)
+            if not (more := self._receive()):
+                raise EOFError
+            self._chunk, self._used = self._chunk[self._used :] + more, 0
+        piece, self._used = self._chunk[self._used : found], found + len(mark)
+        yield piece
+
+    def record(self, end: bytes) -> bytes:
+        """As `until`, for something short."""
+        data = b""
+        for piece in self.until(end):
+            data += piece
+            if len(data) > _LONGEST_RECORD:
+                raise garbled("a record of impossible length")
+        return data
+
+    def finish(self) -> int | None:
+        """The exit code, which also proves that the output was whole."""
+        if len(self.read(_LONGEST_RECORD)) == _LONGEST_RECORD:
+            raise garbled("more than was asked for")
+        return self.process.exit_code
+
+    def failure(self, action: str) -> SafedebugError:
+        return SafedebugError(
+            "copy-failed",
+            f"{action} failed: {last_lines(self.errors, 3) or f'exit code {self.process.exit_code}'}",
+            "Try again, or use a debug image with standard tools, such as busybox.",
+        )
+
+
+@contextmanager
+def running(
+    place: Workplace, command: Sequence[str], deadline: Deadline, *, stdin: bool = False
+) -> Generator[Output, None, None]:
+    deadline.raise_if_cancelled()
+    process = place.start(command, deadline.within(STALL_SECONDS), stdin=stdin)
+    try:
+        yield Output(process, deadline)
+    finally:
+        process.close()
+
+
+@contextmanager
+def running_on(
+    place: Workplace, command: Sequence[str], names: Iterable[bytes], deadline: Deadline
+) -> Generator[Output, None, None]:
+    """Run `command` with `names` added. They go by stdin, since a URL is short and exec takes only UTF-8."""
+    data = b"".join(name + b"\0" for name in names)
+
+    def feed(process: Process) -> None:
+        # Whatever goes wrong here, the reader sees too; and its `close` ends this wait.
+        with suppress(OSError, SafedebugError):
+            for start in range(0, len(data), 65536):
+                process.write(data[start : start + 65536], deadline)
+            process.close_stdin(deadline)
+
+    with running(place, ["xargs", "-0", *command], deadline, stdin=True) as output:
+        threading.Thread(target=feed, args=(output.process,), name="names", daemon=True).start()
+        yield output
+
+
+class Retries:
+    """Repeats an attempt after a cut or a stall, for as long as attempts get further."""
+
+    def __init__(self, action: str, deadline: Deadline, notify: Notify = ignore) -> None:
+        self._action = action
+        self.deadline = deadline
+        self._notify = notify
+
+    def run(self, attempt: Callable[[], T], reached: Callable[[], int] = lambda: 0) -> T:
+        """`reached` measures the work that a cut cannot undo."""
+        furthest, since, fruitless, pauses = reached(), time.monotonic(), 0, backoff()
+        while True:
+            try:
+                return attempt()
+            except (ConnectionLost, DeadlineExceeded) as error:
+                if self.deadline.expired:
+                    raise
+                if reached() > furthest:
+                    furthest, since, fruitless, pauses = reached(), time.monotonic(), 0, backoff()
+                else:
+                    fruitless += 1
+                overdue = fruitless > 1 and time.monotonic() - since > 2 * STALL_SECONDS
+                if fruitless >= FRUITLESS_ATTEMPTS or overdue:
+                    raise SafedebugError(
+                        "copy-failed",
+                        f"{self._action} got no further in {fruitless} attempts. {error.message}",
+                        "Check the connection to the cluster, and try again.",
+                    ) from error
+                self._notify(Notice(f"{self._action} was interrupted; trying again."))
+                self.deadline.sleep(next(pauses))

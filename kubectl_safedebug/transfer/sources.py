@@ -1,0 +1,89 @@
+"""The local side of a push: which files, and their bytes."""
+
+import io
+import os
+import select
+import stat
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import UsageError
+from kubectl_safedebug.base.text import size
+
+_LARGEST_PIPE = 64 << 20
+_PIPE_SECONDS = 60
+_pipes: dict[Path, bytes] = {}
+_pipes_lock = threading.Lock()
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    path: Path
+    inside: str
+    """Its path from the top of what is pushed, with a leading slash. Empty for the top itself."""
+    facts: os.stat_result
+
+    @property
+    def special(self) -> bool:
+        """A device, a socket, or a pipe that was not named by the user."""
+        kind = stat.S_IFMT(self.facts.st_mode)
+        return kind not in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK) and (kind != stat.S_IFIFO or bool(self.inside))
+
+
+def unreadable(path: object, why: object) -> UsageError:
+    return UsageError(f"Cannot push {path}: {why}.", "Name a file or folder that you may read.", code="local-read")
+
+
+def look_at(top: Path, inside: str) -> Source:
+    """A link is followed only if the user named it. Raises OSError."""
+    path = top / inside[1:]
+    return Source(path, inside, path.lstat() if inside else path.stat())
+
+
+def walk(top: Path, inside: str = "") -> Iterator[Source]:
+    """Each folder comes before what it holds. What vanishes meanwhile is left out, unless it is the top."""
+    waiting = [inside]
+    while waiting:
+        inside = waiting.pop()
+        try:
+            source = look_at(top, inside)
+            if stat.S_ISDIR(source.facts.st_mode):
+                waiting.extend(f"{inside}/{name}" for name in sorted(os.listdir(source.path), reverse=True))
+        except OSError as error:
+            if inside and isinstance(error, FileNotFoundError | NotADirectoryError):
+                continue
+            raise unreadable(error.filename, error.strerror) from error
+        if source.special and not inside:
+            raise unreadable(top, "it is neither a file nor a folder")
+        yield source
+
+
+def open_source(source: Source, deadline: Deadline) -> tuple[BinaryIO, int]:
+    """The file and its size now. Raises OSError."""
+    if stat.S_ISFIFO(source.facts.st_mode):
+        data = _drained(source.path, deadline.within(_PIPE_SECONDS))
+        return io.BytesIO(data), len(data)
+    file = source.path.open("rb", buffering=0)
+    return file, os.fstat(file.fileno()).st_size
+
+
+def _drained(pipe: Path, deadline: Deadline) -> bytes:
+    """`<(...)` can be read only once, yet a second pod or a second attempt needs it again."""
+    with _pipes_lock:
+        if pipe not in _pipes:
+            data = bytearray()
+            with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+                while True:
+                    deadline.raise_if_cancelled()
+                    if deadline.expired or len(data) > _LARGEST_PIPE:
+                        raise unreadable(pipe, f"a pipe must end within {_PIPE_SECONDS}s and {size(_LARGEST_PIPE)}")
+                    if select.select([file], [], [], 0.1)[0]:
+                        if (piece := file.read(1 << 16)) == b"":
+                            break
+                        data += piece or b""
+            _pipes[pipe] = bytes(data)
+        return _pipes[pipe]
