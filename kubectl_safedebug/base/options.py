@@ -49,6 +49,8 @@ class Options:
     """What to add to a pod, and under which limits."""
 
     image: str | None = None
+    default_image: str | None = None
+    """For a new container, when `image` is not given. A copy's own container keeps its image."""
     image_pull_policy: str | None = None
     container: str | None = None
     env: Mapping[str, str] = field(default_factory=dict, repr=False)

@@ -53,7 +53,7 @@ def _debug(setting: Setting, existing: Json) -> PlannedContainer:
     detached = None if options.attach else f"exec {shlex.join(options.command)}"
     marks = _marks(setting, "debug", "debug", setting.target, runs_direct(options), detached)
     name = options.container or f"debug-{setting.session}"
-    image = options.image or existing.get("image") or DEFAULT_IMAGE
+    image = options.image or existing.get("image") or options.default_image or DEFAULT_IMAGE
     spec = _common(setting, existing | {"name": name, "image": image}, marks)
     given = [{"name": key, "value": literal(value)} for key, value in options.env.items()]
     inherited = existing.get("env") or shared.env

@@ -66,7 +66,8 @@ def _check_values(options: Options) -> None:
     for name, known in (("profile", PROFILES), ("verify_host", VERIFY_MODES), ("image_pull_policy", PULL_POLICIES)):
         if (value := getattr(options, name)) not in (*known, getattr(_DEFAULTS, name)):
             raise UsageError(f"{value!r} is no value for {name}.", f"Use one of: {', '.join(known)}.")
-    for image in (options.image, *options.set_image.values(), *(each.image for each in options.sidecars)):
+    sidecar_images = (each.image for each in options.sidecars)
+    for image in (options.image, options.default_image, *options.set_image.values(), *sidecar_images):
         if image is not None and not (len(image) < 512 and _IMAGE.fullmatch(image)):
             raise UsageError(f"{image!r} is not an image name.", "Write it as [REGISTRY/]NAME[:TAG], in lower case.")
     if options.container is not None and not _LABEL.fullmatch(options.container):
@@ -89,6 +90,11 @@ def _check_values(options: Options) -> None:
         from kubectl_safedebug.plan.custom import check_custom
 
         check_custom(options.custom)
+        if options.custom.get("args") and not runs_direct(options):
+            raise UsageError(
+                "--custom sets args, which are for a container's main process, and that is our keeper.",
+                "Give the whole command after `--`, or add --direct.",
+            )
 
 
 def _check_times(options: Options) -> None:

@@ -1,0 +1,1 @@
+"""The files that users write: scripts, the config file, `--custom` and `-f`."""

@@ -1,0 +1,54 @@
+"""A `--custom` file to JSON. Each value gets the type that its field has in Kubernetes, whatever it looks like."""
+
+import re
+
+from kubectl_safedebug.base.errors import UsageError
+from kubectl_safedebug.base.pod import Json
+from kubectl_safedebug.documents.nodes import Node
+from kubectl_safedebug.documents.parsing import load_document
+from kubectl_safedebug.plan.container_fields import ANY_KEY, CONTAINER, Shape
+from kubectl_safedebug.plan.custom import FIXED, check_custom
+
+_NULLS = ("null", "Null", "NULL", "~")
+_BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
+
+
+def load_custom(path: str) -> Json:
+    document = load_document(path)
+    if isinstance(document.value, dict) and {"spec", "containers"} & document.value.keys():
+        raise document.error("this describes a pod.", "--custom takes one container's fields, such as `env:`.")
+    custom = _mapping(document, CONTAINER, "a container")
+    for key, value in custom.items():
+        try:
+            check_custom({key: value})
+        except UsageError as error:
+            raise document.keys[key].error(error.message, error.fix) from None
+    return custom
+
+
+def _mapping(node: Node, shape: dict[str, Shape], what: str) -> Json:
+    typed: Json = {}
+    for key, entry in node.entries(what, None if ANY_KEY in shape else shape).items():
+        field = shape.get(key) or shape[ANY_KEY]
+        if entry.value is None or (field is not str and not entry.quoted and entry.value in _NULLS):
+            continue
+        # What such a field holds does not matter, since it is refused.
+        typed[key] = bool(entry.value) if shape is CONTAINER and key in FIXED else _typed(entry, field, key)
+    return typed
+
+
+def _typed(node: Node, shape: Shape, what: str) -> object:
+    if isinstance(shape, dict):
+        return _mapping(node, shape, what)
+    if isinstance(shape, list):
+        return [_typed(item, shape[0], what) for item in node.items(what)]
+    text = node.text(what)
+    if shape is bool:
+        if text.lower() not in _BOOLEANS:
+            raise node.error(f"{what} is neither true nor false.", "Write one of the two.")
+        return _BOOLEANS[text.lower()]
+    if shape is not str and re.fullmatch(r"-?(0|[1-9][0-9]{0,17})", text):
+        return int(text)
+    if shape is int:
+        raise node.error(f"{what} is not a whole number.", "Use decimal digits, with no leading zero.")
+    return text

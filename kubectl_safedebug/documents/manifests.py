@@ -1,0 +1,72 @@
+"""The objects that `-f` names. Only kind, name and namespace count: the rest is read from the cluster."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from kubectl_safedebug.base.errors import UsageError
+from kubectl_safedebug.documents.nodes import Node
+from kubectl_safedebug.documents.parsing import load_documents
+from kubectl_safedebug.plan.references import Reference, is_object_name, reference
+
+LARGEST_MANIFEST = 8 << 20
+
+_SUFFIXES = (".json", ".yaml", ".yml")
+
+
+def load_manifest_targets(paths: Sequence[str]) -> tuple[Reference, ...]:
+    found = [
+        target
+        for path in paths
+        for file in _files(path)
+        for document in load_documents(file, largest=LARGEST_MANIFEST, strict=False, may_be_empty=file != path)
+        for target in _targets(document)
+    ]
+    if paths and not found:
+        raise UsageError(f"There is no object in {', '.join(paths)}.", "Give -f the manifest of a pod.")
+    return tuple(dict.fromkeys(found))
+
+
+def _files(path: str) -> list[str]:
+    if path.startswith(("http://", "https://")):
+        raise UsageError("-f does not download.", "Pipe the manifest in: curl URL | kubectl safedebug -f - ...")
+    if path == "-" or not os.path.isdir(path):
+        return [path]
+    try:
+        files = (os.path.join(path, name) for name in sorted(os.listdir(path)) if name.endswith(_SUFFIXES))
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.", "Give the path of a readable file.") from None
+    return [file for file in files if not os.path.isdir(file)]
+
+
+def _targets(node: Node) -> Iterator[Reference]:
+    entries = node.entries("a manifest")
+    kind = _text(entries, "kind")
+    if not (kind.endswith("List") and "items" in entries):
+        yield _target(node, kind, _text(entries, "apiVersion"))
+        return
+    for item in entries["items"].items("items"):
+        # The items of a PodList, as the API sends it, do not repeat their kind.
+        own = item.entries("a manifest")
+        version = _text(own, "apiVersion") or _text(entries, "apiVersion")
+        yield _target(item, _text(own, "kind") or kind.removesuffix("List"), version)
+
+
+def _target(node: Node, kind: str, api_version: str) -> Reference:
+    entries = node.entries("a manifest")
+    metadata = entries["metadata"].entries("metadata") if "metadata" in entries else {}
+    name, namespace = _text(metadata, "name"), _text(metadata, "namespace")
+    if not (kind and name):
+        missing = "metadata.name" if kind else "kind"
+        raise node.error(f"this object has no {missing}.", "Use a manifest such as `kubectl get -o yaml` prints.")
+    if namespace and not is_object_name(namespace):
+        raise metadata["namespace"].error(f"{namespace[:80]!r} is not a namespace's name.", "Mend or remove it.")
+    # Other groups have kinds of the same names, such as Knative's Service.
+    group = api_version.rpartition("/")[0]
+    try:
+        return reference(f"{kind}.{group}" if group else kind, name, namespace or None)
+    except UsageError as error:
+        raise node.error(error.message, error.fix) from None
+
+
+def _text(entries: dict[str, Node], key: str) -> str:
+    return entries[key].text(key) if key in entries and entries[key].value is not None else ""

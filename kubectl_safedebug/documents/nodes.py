@@ -1,0 +1,55 @@
+"""A document as text, lists and mappings that know their line. Only the reader of a value gives it a type."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from kubectl_safedebug.base.errors import UsageError
+from kubectl_safedebug.base.text import suggestion
+from kubectl_safedebug.documents.source import Position
+
+QUOTE_IT = "Put text in single quotes if it holds `: ` or ` #`, or starts with one of [ { > | ! & * % @ #."
+_MOST_LISTED = 12
+
+
+@dataclass(frozen=True)
+class Node:
+    position: Position
+    value: "str | list[Node] | dict[str, Node] | None" = field(repr=False)
+    """None where nothing was typed, and for JSON's null."""
+    quoted: bool = False
+    keys: dict[str, Position] = field(default_factory=dict)
+
+    def error(self, message: str, fix: str) -> UsageError:
+        return self.position.error(message, fix)
+
+    def text(self, what: str) -> str:
+        if self.value is None:
+            raise self.error(f"{what} has no value.", f"Give it one, or remove it. {QUOTE_IT}")
+        if not isinstance(self.value, str):
+            raise self.error(f"{what} must be text, and this is {self._kind}.", QUOTE_IT)
+        return self.value
+
+    def items(self, what: str) -> "list[Node]":
+        if not isinstance(self.value, list | None):
+            raise self.error(f"{what} must be a list, and this is {self._kind}.", "Start each item with `- `.")
+        return self.value or []
+
+    def one_or_more(self) -> "list[Node]":
+        return self.value if isinstance(self.value, list) else [self]
+
+    def entries(self, what: str, known: Collection[str] | None = None) -> "dict[str, Node]":
+        if not isinstance(self.value, dict | None):
+            raise self.error(
+                f"{what} must be a mapping, and this is {self._kind}.",
+                "Write `key: value`, with a space after the colon.",
+            )
+        for key, position in self.keys.items():
+            if known is not None and key not in known:
+                listed = f"Use one of: {', '.join(known)}." if len(known) <= _MOST_LISTED else "Mend or remove it."
+                nearest = suggestion(key, known) or suggestion(key.lower(), known)
+                raise position.error(f"{key[:60]!r} is not a key of {what}.", nearest + listed)
+        return self.value or {}
+
+    @property
+    def _kind(self) -> str:
+        return "text" if isinstance(self.value, str) else "a list" if isinstance(self.value, list) else "a mapping"

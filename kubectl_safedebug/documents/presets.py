@@ -1,0 +1,112 @@
+"""The user's config file, and the order of precedence: command line, script, preset, environment, defaults."""
+
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from kubectl_safedebug.base.errors import UsageError
+from kubectl_safedebug.base.option_table import Values
+from kubectl_safedebug.base.text import suggestion
+
+IMAGE_VARIABLE = "KUBECTL_SAFEDEBUG_IMAGE"
+CONFIG_KEYS = ("version", "defaults", "presets", "$schema")
+
+_FILE_NAMES = ("config.yaml", "config.yml", "config.json")
+# Adding to these would run on a cluster, or with a right, that the command line did not name.
+_REPLACED_LISTS = ("context", "as-group")
+_NAMED_LISTS = ("sidecar", "sidecar-command", "sidecar-ready")
+_OPPOSITES = {"target": "no-target", "no-target": "target"}
+
+
+class _Config(NamedTuple):
+    path: Path | None
+    defaults: Values
+    presets: dict[str, Values]
+
+
+def preset_names() -> list[str]:
+    return sorted(_load_config().presets)
+
+
+def merge_options(command_line: Values, script: Values) -> Values:
+    """With `copy-to`, an image that was only a default comes back as `default-image`."""
+    config = _load_config()
+    asked = _over(_over(_preset(config, command_line, script), script), command_line)
+    image = os.environ.get(IMAGE_VARIABLE, "").strip()
+    standing = _over(config.defaults, {"image": image} if image else {})
+    if "copy-to" in asked and "image" in standing:
+        # A copy's own container keeps its image unless this very run names another.
+        standing["default-image"] = standing.pop("image")
+    return _over(standing, asked)
+
+
+def _over(lower: Values, higher: Values) -> Values:
+    overruled = {opposite for name, opposite in _OPPOSITES.items() if higher.get(name)}
+    merged = {name: value for name, value in lower.items() if name not in overruled}
+    for name, value in higher.items():
+        earlier = merged.get(name)
+        if isinstance(earlier, tuple) and isinstance(value, tuple) and name not in _REPLACED_LISTS:
+            value = _joined(name, earlier, value)
+        merged[name] = value
+    return merged
+
+
+def _joined(name: str, earlier: tuple[str, ...], later: tuple[str, ...]) -> tuple[str, ...]:
+    if name not in _NAMED_LISTS:
+        return (*(item for item in earlier if item not in later), *later)
+    # A sidecar that is named again keeps its place in the order.
+    replacements = {item.partition("=")[0]: item for item in later}
+    kept = tuple(replacements.get(item.partition("=")[0], item) for item in earlier)
+    return (*kept, *(item for item in later if item not in kept))
+
+
+def _preset(config: _Config, command_line: Values, script: Values) -> Values:
+    name = str(command_line.get("preset", script.get("preset", "")))
+    if not name:
+        return {}
+    if name not in config.presets:
+        path = config.path or (_folders() or [Path("~/.config/kubectl-safedebug")])[0] / _FILE_NAMES[0]
+        known = f"It has: {', '.join(config.presets)}." if config.presets else "Add it there, under `presets:`."
+        raise UsageError(f"There is no preset {name!r} in {path}.", suggestion(name, config.presets) + known)
+    from kubectl_safedebug.documents.option_values import PERSONAL
+
+    if "preset" not in command_line and (personal := sorted(PERSONAL.intersection(config.presets[name]))):
+        raise UsageError(
+            f"The script asks for preset {name}, which sets {personal[0]}, and a script may not set that.",
+            f"Give --preset {name} on the command line if you want it.",
+        )
+    return config.presets[name]
+
+
+def _folders() -> list[Path]:
+    """Only absolute ones, so that no variable can make the working directory a source of configuration."""
+    home = os.path.expanduser("~")
+    usual = {
+        "win32": [os.environ.get("APPDATA", "")],
+        "darwin": [f"{home}/.config", f"{home}/Library/Application Support"],
+    }.get(sys.platform, [f"{home}/.config"])
+    chosen = os.environ.get("XDG_CONFIG_HOME", "")
+    bases = [chosen] if os.path.isabs(chosen) else usual
+    return [Path(base, "kubectl-safedebug") for base in bases if os.path.isabs(base)]
+
+
+def _load_config() -> _Config:
+    found = [folder / name for folder in _folders() for name in _FILE_NAMES if os.path.lexists(folder / name)]
+    if not found:
+        return _Config(None, {}, {})
+    if len(found) > 1:
+        raise UsageError(f"There are two config files: {found[0]} and {found[1]}.", "Keep one of them.")
+    return _read_config(found[0])
+
+
+def _read_config(path: Path) -> _Config:
+    from kubectl_safedebug.documents.option_values import NOT_IN_CONFIG, read_options
+    from kubectl_safedebug.documents.parsing import check_version, load_document
+
+    entries = load_document(str(path), may_be_empty=True).entries("the config file", CONFIG_KEYS)
+    check_version(entries)
+    defaults = read_options(entries["defaults"], "the defaults", NOT_IN_CONFIG) if "defaults" in entries else {}
+    named = entries["presets"].entries("presets") if "presets" in entries else {}
+    presets = {name: read_options(node, f"preset {name}", NOT_IN_CONFIG) for name, node in named.items()}
+    return _Config(path, defaults, presets)

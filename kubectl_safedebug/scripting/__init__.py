@@ -1,0 +1,1 @@
+"""Running a script's steps, driving a terminal with pexpect, and recording. Knows a `Process`, not Kubernetes."""
