@@ -1,0 +1,180 @@
+"""Which kind of cluster runs this pod. Any one sign may be hidden, and none needs more than a tenant's rights."""
+
+import threading
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.base.pod import Json, Pod
+from kubectl_safedebug.cluster.client import Client
+from kubectl_safedebug.cluster.errors import ApiError
+from kubectl_safedebug.cluster.paths import resource_path
+from kubectl_safedebug.virtual.log_probe import answering_pod
+from kubectl_safedebug.virtual.memory import memory_of
+from kubectl_safedebug.virtual.naming import NODE_DOMAIN, Instance, read_certificate, read_context
+
+System = Literal["ordinary", "private-nodes", "unknown", "vcluster", "k3k", "virtual-kubelet", "liqo", "virtualcluster"]
+_Answer = TypeVar("_Answer")
+_PATIENCE = 5
+
+TITLES: dict[System, str] = {
+    "ordinary": "an ordinary cluster",
+    "private-nodes": "a vcluster with nodes of its own, which behaves like an ordinary cluster",
+    "unknown": "a cluster of unknown kind",
+    "vcluster": "a vcluster",
+    "k3k": "a k3k cluster",
+    "virtual-kubelet": "a virtual kubelet",
+    "liqo": "a remote cluster, through Liqo",
+    "virtualcluster": "a VirtualCluster",
+}
+
+
+@dataclass(frozen=True)
+class Signs:
+    context: str = ""
+    certificate: Collection[str] = ()
+    answering_pod: str | None = None
+    node: Json | None = None
+
+
+@dataclass(frozen=True)
+class Kind:
+    system: System
+    evidence: str
+    instances: tuple[Instance, ...] = ()
+    parent: str | None = None
+    """The context that is probably the host's."""
+    host_pod: str | None = None
+
+    @property
+    def virtual(self) -> bool:
+        return self.system not in ("ordinary", "private-nodes", "unknown")
+
+    @property
+    def never_forwards(self) -> bool:
+        return self.system in ("liqo", "virtualcluster")
+
+
+def detect(client: Client, pod: Pod, deadline: Deadline) -> Kind:
+    """At most two requests, side by side, unless one of them fails."""
+    deadline = deadline.within(_PATIENCE)
+    # A kubelet's own signature makes a second try pointless.
+    tries = 1 if run_by_kubelet(pod) else 3
+    nodes: list[Json | None] = []
+    beside = threading.Thread(
+        target=lambda: nodes.append(_quietly(lambda: _node(client, pod, deadline), tries, deadline)), daemon=True
+    )
+    beside.start()
+    answering = _quietly(lambda: _answering_pod(client, pod, deadline), tries, deadline)
+    certificate = _quietly(lambda: client.certificate_names(deadline), 1, deadline)
+    beside.join()
+    deadline.raise_if_cancelled()
+    return classify(pod, Signs(client.context, certificate or (), answering, nodes[0]))
+
+
+def classify(pod: Pod, signs: Signs) -> Kind:
+    named, certified = read_context(signs.context), read_certificate(signs.certificate)
+    instances = tuple(dict.fromkeys([*(named[:1] if named else ()), *(certified or ())]))
+    hint = "its serving certificate" if certified is not None else "the context's name" if named else ""
+    kind = _relative(pod, signs) or _synced(pod, signs) or _unproven(pod, signs, hint)
+    host_pod = signs.answering_pod if signs.answering_pod != pod.name else None
+    return replace(kind, instances=instances, parent=(named[1] or None) if named else None, host_pod=host_pod)
+
+
+def run_by_kubelet(pod: Pod) -> bool:
+    return _status_writers(pod) == {"kubelet"}
+
+
+def _relative(pod: Pod, signs: Signs) -> Kind | None:
+    labels = _node_labels(signs)
+    if pod.labels.get("liqo.io/shadowPod") == "true":
+        return Kind("liqo", "the pod's label liqo.io/shadowPod")
+    if labels.get("tenancy.x-k8s.io/virtualnode") == "true":
+        return Kind("virtualcluster", "the node's label tenancy.x-k8s.io/virtualnode")
+    if "k3k-kubelet" in _status_writers(pod):
+        return Kind("k3k", "k3k writes the pod's status")
+    if labels.get("type") == "virtual-kubelet":
+        return Kind("virtual-kubelet", "the node's label type=virtual-kubelet")
+    if "virtual-kubelet" in _status_writers(pod):
+        return Kind("virtual-kubelet", "a virtual kubelet writes the pod's status")
+    return None
+
+
+def _synced(pod: Pod, signs: Signs) -> Kind | None:
+    """Signs that only a vcluster with host pods gives."""
+    addresses = ((signs.node or {}).get("status") or {}).get("addresses") or []
+    if signs.answering_pod not in (None, pod.name):
+        return Kind("vcluster", f"its logs come from host pod {signs.answering_pod}")
+    if _node_labels(signs).get("vcluster.loft.sh/fake-node") == "true":
+        return Kind("vcluster", "its node is a fake one")
+    if any(str(entry.get("address")).endswith(NODE_DOMAIN) for entry in addresses):
+        return Kind("vcluster", "its node's address")
+    if "vcluster" in _status_writers(pod):
+        return Kind("vcluster", "vcluster writes the pod's status")
+    return None
+
+
+def _unproven(pod: Pod, signs: Signs, hint: str) -> Kind:
+    """A vcluster with private nodes has the context name and the certificate too, but no host pod."""
+    if run_by_kubelet(pod):
+        return Kind("private-nodes" if hint else "ordinary", "a kubelet writes the pod's status")
+    if hint and "konnectivity" in signs.certificate:
+        return Kind("private-nodes", "its certificate has the names for private nodes")
+    if hint and signs.node and signs.answering_pod and not _status_writers(pod):
+        return Kind("private-nodes", "its node is real, and serves the pod's logs")
+    if hint:
+        return Kind("vcluster", hint)
+    if signs.answering_pod or signs.node:
+        return Kind("ordinary", "nothing points to a host")
+    return Kind("unknown", "neither the pod's log nor its node could be read")
+
+
+def _status_writers(pod: Pod) -> set[str]:
+    """The API server records which program wrote each field."""
+    entries = pod.metadata.get("managedFields") or []
+    written = ((entry.get("manager"), (entry.get("fieldsV1") or {}).get("f:status") or {}) for entry in entries)
+    return {str(manager) for manager, fields in written if fields.keys() & {"f:containerStatuses", "f:startTime"}}
+
+
+def _node_labels(signs: Signs) -> dict[str, str]:
+    return ((signs.node or {}).get("metadata") or {}).get("labels") or {}
+
+
+def _answering_pod(client: Client, pod: Pod, deadline: Deadline) -> str | None:
+    memory = memory_of(client)
+    if memory.keeps_names:
+        return pod.name
+    name = answering_pod(client, pod, deadline)
+    memory.keeps_names |= name == pod.name
+    return name
+
+
+def _node(client: Client, pod: Pod, deadline: Deadline) -> Json | None:
+    memory = memory_of(client)
+    if not pod.node or memory.nodes_forbidden:
+        return None
+    if pod.node not in memory.nodes:
+        try:
+            node = client.get(resource_path("nodes", name=pod.node), deadline, retry=False)
+        except ApiError as error:
+            memory.nodes_forbidden |= error.status == 403
+            raise
+        addresses = (node.get("status") or {}).get("addresses")
+        labels = (node.get("metadata") or {}).get("labels")
+        memory.nodes[pod.node] = {"metadata": {"labels": labels}, "status": {"addresses": addresses}}
+    return memory.nodes[pod.node]
+
+
+def _quietly(ask: Callable[[], _Answer], tries: int, deadline: Deadline) -> _Answer | None:
+    """A sign that cannot be read is no sign. The client's own retries would announce themselves."""
+    for attempt in range(tries):
+        if deadline.cancellation.wait(deadline.remaining(0.3 * attempt)) or deadline.expired:
+            break
+        try:
+            return ask()
+        except SafedebugError as error:
+            if isinstance(error, ApiError) and error.status < 429:
+                break
+    return None

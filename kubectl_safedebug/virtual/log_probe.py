@@ -1,0 +1,48 @@
+"""A vcluster passes log requests on to its host, so a tenant can put two questions to the host pod."""
+
+import re
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import Cancelled, SafedebugError
+from kubectl_safedebug.base.pod import Pod
+from kubectl_safedebug.cluster.client import Client
+from kubectl_safedebug.cluster.errors import ApiError
+from kubectl_safedebug.cluster.paths import resource_path
+
+_NO_SUCH_CONTAINER = "safedebug-probe-no-such-container"
+_NOT_VALID = re.compile(r"container \S+ is not valid for pod ([a-z0-9.-]+)")
+_PATIENCE = 5
+
+
+def answering_pod(client: Client, pod: Pod, deadline: Deadline) -> str | None:
+    """The name of the pod that really serves this pod's logs. Raises if the request itself failed."""
+    try:
+        _ask(client, pod, _NO_SUCH_CONTAINER, deadline)
+    except ApiError as error:
+        if found := _NOT_VALID.search(error.server_message):
+            return found[1]
+        if error.status == 404 and error.details.get("kind") == "pods":
+            return error.details.get("name") or None
+        raise
+    return None
+
+
+def is_on_host(client: Client, pod: Pod, container: str, deadline: Deadline) -> bool | None:
+    """None if the answer proves nothing, such as when logs are forbidden."""
+    try:
+        _ask(client, pod, container, deadline.within(_PATIENCE))
+    except Cancelled:
+        raise
+    except ApiError as error:
+        if _NOT_VALID.search(error.server_message):
+            return False
+        # The kubelet's words for a container that it knows, but that has no log yet.
+        return True if error.status == 400 and f'container "{container}" in pod' in error.server_message else None
+    except SafedebugError:
+        return None
+    return True
+
+
+def _ask(client: Client, pod: Pod, container: str, deadline: Deadline) -> None:
+    path = resource_path("pods", pod.namespace, pod.name, "log")
+    client.get_bytes(path, deadline, query={"container": container, "limitBytes": "1"}, retry=False)
