@@ -17,6 +17,7 @@ from kubectl_safedebug.transfer.remote import Output, garbled, running_on, shell
 from kubectl_safedebug.transfer.survey import Entry
 
 _PADDED = (b"padding with zeros", b"Read error")
+_LONGEST_HEADER = 1 << 17
 
 
 class Bundles:
@@ -91,14 +92,32 @@ class Bundles:
         self.left_out.append(draft.entry)
 
 
+class _Headers:
+    """What tarfile may do with the stream: read a header of bounded length, and never seek."""
+
+    def __init__(self, output: Output) -> None:
+        self.tell = output.tell
+        self.allowance = _LONGEST_HEADER
+        self._output = output
+
+    def read(self, size: int) -> bytes:
+        self.allowance -= size
+        if self.allowance < 0:
+            raise garbled("a header of impossible length")
+        return self._output.read(size)
+
+    def seek(self, position: int) -> None:
+        raise tarfile.StreamError("the stream ended inside a header")
+
+
 def _members(output: Output) -> Iterator[tarfile.TarInfo]:
     """The headers of one archive after another. The caller reads each member's data from `output`."""
+    headers = _Headers(output)
     try:
-        archive = tarfile.TarFile(fileobj=cast(IO[bytes], output), encoding="utf-8", ignore_zeros=True)
+        archive = tarfile.TarFile(fileobj=cast(IO[bytes], headers), encoding="utf-8", ignore_zeros=True)
         while member := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]
             yield member
-            if output.tell() != archive.offset:
-                return
+            headers.allowance = _LONGEST_HEADER
     except (tarfile.TarError, ValueError, IndexError, RecursionError):
         return

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from watchdog import events
 from watchdog.observers import Observer
@@ -27,15 +28,20 @@ _TICK = 0.05
 _QUIET = 0.1
 """A save is often several writes and a rename, so a file is pushed once it has been left alone for this long."""
 _LONGEST_WAIT = 1.0
+_WHILE_OPEN = 5
+"""A file that was written and not yet closed may be half done, so it gets this many times as long."""
 _PAUSE_AFTER_FAILURE = 2.0
 _EDITOR_SCRATCH = re.compile(r"(~|/\.[^/]*\.sw[a-px]|/\.#[^/]*|___jb_(tmp|old)___)\Z")
 _EVENTS: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
     events.FileModifiedEvent,
+    events.FileClosedEvent,
+    events.FileAttribEvent,
     events.FileMovedEvent,
     events.DirCreatedEvent,
     events.DirMovedEvent,
     events.DirDeletedEvent,
+    events.EventsLostEvent,
 ]
 
 
@@ -74,15 +80,16 @@ class Follower:
                 push_sources(self._place, spec, sources, self._stopping, self._without_bars)
                 if files := [spec.remote + each.inside for each in sources if not stat.S_ISDIR(each.facts.st_mode)]:
                     self._notify(Notice(f"Pushed {some_of(files)}"))
-            watch.failure = ""
+            watch.retrying = False
         except Cancelled:
             return
         except SafedebugError as error:
-            if error.code != watch.failure:
+            # If the connection failed, not the files, they are sent once it is back.
+            may_pass = isinstance(error.__cause__, SafedebugError)
+            if not (may_pass and watch.retrying):
                 self._notify(Caution(f"A change was not pushed. {error.message} {error.fix}"))
-            watch.failure = error.code
-            if error.__cause__ and isinstance(error.__cause__, SafedebugError):
-                # The connection failed, not the files: they are sent once it is back.
+            watch.retrying = may_pass
+            if may_pass:
                 for inside in changed:
                     watch.note(inside)
                 self._stopping.wait(_PAUSE_AFTER_FAILURE)
@@ -104,6 +111,15 @@ def _sources(top: Path, changed: list[str]) -> list[Source]:
     return list(found.values())
 
 
+class _Change(NamedTuple):
+    first: float
+    last: float
+    patience: int
+
+    def settled(self, now: float) -> bool:
+        return now - self.last >= _QUIET * self.patience or now - self.first >= _LONGEST_WAIT * self.patience
+
+
 class _Handler(events.FileSystemEventHandler):
     def __init__(self, handle: Callable[[events.FileSystemEvent], None]) -> None:
         self._handle = handle
@@ -117,10 +133,10 @@ class _Watch:
 
     def __init__(self, spec: PushSpec, notify: Notify) -> None:
         self.spec = spec
-        self.failure = ""
+        self.retrying = False
         self._notify = notify
         self._lock = threading.Lock()
-        self._changes: dict[str, tuple[float, float]] = {}
+        self._changes: dict[str, _Change] = {}
         self._observer: BaseObserver | None = None
         self._real = ""
         self._watched: tuple[str, str, int] | None = None
@@ -164,29 +180,27 @@ class _Watch:
 
     def _handle(self, event: events.FileSystemEvent) -> None:
         path = os.fsdecode(event.dest_path or event.src_path)
+        still_open = event.event_type == events.EVENT_TYPE_MODIFIED
         if event.event_type == events.EVENT_TYPE_DELETED:
             if (watched := self._watched) and path == watched[1]:
                 self._watched = None
-        elif path == self._real:
-            self.note("")
+        elif path == self._real or event.event_type == events.EVENT_TYPE_EVENTS_LOST:
+            self.note("", still_open=still_open)
         elif path.startswith(self._real + os.sep):
             inside = path[len(self._real) :].replace(os.sep, "/")
             if not _EDITOR_SCRATCH.search(inside):
-                self.note(inside)
+                self.note(inside, still_open=still_open)
 
-    def note(self, inside: str) -> None:
+    def note(self, inside: str, *, still_open: bool = False) -> None:
         now = time.monotonic()
         with self._lock:
-            self._changes[inside] = self._changes.get(inside, (now,))[0], now
+            first = self._changes[inside].first if inside in self._changes else now
+            self._changes[inside] = _Change(first, now, _WHILE_OPEN if still_open else 1)
 
     def take_settled(self) -> list[str]:
         now = time.monotonic()
         with self._lock:
-            settled = [
-                inside
-                for inside, (first, last) in self._changes.items()
-                if now - last >= _QUIET or now - first >= _LONGEST_WAIT
-            ]
+            settled = [inside for inside, change in self._changes.items() if change.settled(now)]
             for inside in settled:
                 del self._changes[inside]
         return settled

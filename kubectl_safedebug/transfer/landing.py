@@ -50,6 +50,11 @@ class Draft:
         while (written := os.write(self._descriptor, data)) < len(data):
             data = data[written:]
 
+    def read_from(self, offset: int) -> bytes:
+        with open(self.path, "rb") as file:
+            file.seek(offset)
+            return file.read()
+
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, -1
         if descriptor >= 0:
@@ -167,9 +172,17 @@ class Landing:
 
 
 def _move_unless_taken(draft: str, path: str) -> bool:
-    if os.path.lexists(path):
+    """Unlike a rename, a hard link never replaces what another process has just put there."""
+    try:
+        os.link(draft, path)
+    except FileExistsError:
         return False
-    os.rename(draft, path)
+    except OSError:  # FAT and some shared folders have no hard links.
+        if os.path.lexists(path):
+            return False
+        os.rename(draft, path)
+    else:
+        os.unlink(draft)
     return True
 
 

@@ -10,21 +10,21 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
-from kubectl_safedebug.base.errors import ConnectionLost, SafedebugError
+from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.base.events import Caution, Notify
 from kubectl_safedebug.base.process import Workplace
 from kubectl_safedebug.base.text import last_lines
 from kubectl_safedebug.transfer import remote
 from kubectl_safedebug.transfer.progress import Progress, some_of
-from kubectl_safedebug.transfer.sources import Source, open_source, unreadable, walk
+from kubectl_safedebug.transfer.sources import Source, opened, unreadable, walk
 from kubectl_safedebug.transfer.specs import PushSpec
 
-_PIECE = 1 << 18
 _ELSEWHERE = "Push to a folder such as /tmp or /dev/shm, or mount a volume with --mount VOLUME:PATH:rw."
 _REFUSALS = (
     (b"Read-only file system", "read-only", _ELSEWHERE),
     (b"Permission denied", "read-only", f"The debug container's user may not write there. {_ELSEWHERE}"),
     (b"No space left", "remote-full", "Push less, or to a volume with room, mounted with --mount VOLUME:PATH:rw."),
+    (b"resource busy", "read-only", f"A mounted file, such as /etc/hosts, cannot be replaced. {_ELSEWHERE}"),
     (b"directory", "copy-failed", "A file and a folder cannot replace each other. Push to another path."),
 )
 _turns: "weakref.WeakValueDictionary[int, threading.Lock]" = weakref.WeakValueDictionary()
@@ -119,15 +119,9 @@ def _member(source: Source, advance: Callable[[int], None], deadline: Deadline) 
     if not header.isreg():
         yield header.tobuf(tarfile.GNU_FORMAT)
         return
-    file, header.size = open_source(source, deadline)
-    with file:
+    with opened(source, deadline) as (header.size, pieces):
         yield header.tobuf(tarfile.GNU_FORMAT)
-        left = header.size
-        while left:
-            if not (piece := file.read(min(left, _PIECE))):
-                # Like a cut, this spoils the archive, and another attempt may do.
-                raise ConnectionLost(f"{source.path} shrank while it was being read.", "Try again.")
-            left -= len(piece)
+        for piece in pieces:
             advance(len(piece))
             yield piece
     yield bytes(-header.size % tarfile.BLOCKSIZE)

@@ -188,7 +188,7 @@ class Retries:
                     raise SafedebugError(
                         "copy-failed",
                         f"{self._action} got no further in {fruitless} attempts. {error.message}",
-                        "Check the connection to the cluster, and try again.",
+                        error.fix,
                     ) from error
                 self._notify(Notice(f"{self._action} was interrupted; trying again."))
                 self.deadline.sleep(next(pauses))

@@ -12,7 +12,9 @@ from kubectl_safedebug.transfer.landing import Draft, Landing
 from kubectl_safedebug.transfer.remote import Output, garbled, running_on, shell
 from kubectl_safedebug.transfer.survey import Entry
 
-_STAMP = re.compile(rb"(\d{1,19}) ((\d{1,19}) (\d{1,19}) [-+:. \d]{1,100})")
+_STAMP = re.compile(rb"(\d{1,19}) ((\d{1,19}) (\d{1,19}) ([-:\d]{1,50}) [-+:. \d]{1,100})")
+_OVERLAP = 1 << 16
+"""Read again after a cut, to tell a log that grew from one that was emptied and written anew."""
 _MOST_GROWTH_AWAITED = 1 << 20
 _READS_OF_A_CHANGING_FILE = 3
 
@@ -23,6 +25,7 @@ class _Header:
     """Before the data, the offset. After it, the exit code of `cat`."""
     stamp: bytes
     size: int
+    inode: bytes
     stored: bool
     """It takes room on a disk, so its size is true and reading it twice gives the same."""
 
@@ -37,16 +40,18 @@ class Singles:
         self._landing = landing
         self._deadline = deadline
         self._draft: Draft | None = None
-        self._stamp = b""
+        self._first: _Header | None = None
+        """The file as it was when the draft was begun."""
         self._reads: Counter[Entry] = Counter()
 
     def fetch(self) -> None:
         """Go on until nothing is waiting. May be called again after a cut."""
         while self.waiting:
             mark = f"<{os.urandom(16).hex()}>"
-            items = [b"0,," + entry.source for entry in self.waiting]
-            if self._draft:
-                items[0] = b"%d,%s,%s" % (self._draft.size, self._stamp, self.waiting[0].source)
+            if self._first and not self._first.stored:
+                self._drop_draft()
+            offset = max(0, self._draft.size - _OVERLAP) if self._draft else 0
+            items = [b"%d,%s" % (0 if index else offset, entry.source) for index, entry in enumerate(self.waiting)]
             with running_on(self._place, shell("single.sh", mark), items, self._deadline) as output:
                 try:
                     if all(self._receive(output, mark.encode()) for _ in items):
@@ -55,7 +60,7 @@ class Singles:
                     raise output.failure(f"Reading {self._landing.remote_name(self.waiting[0])}") from None
 
     def _receive(self, output: Output, mark: bytes) -> bool:
-        """Settle the first waiting file. False if the stream must be left, since that file grows too fast."""
+        """Settle the first waiting file. False if the stream must be left and another one started."""
         entry = self.waiting[0]
         output.record(mark)
         line = output.record(b"\n")
@@ -68,8 +73,17 @@ class Singles:
                 self.failed.append((entry, "Permission denied"))
             return True
 
-        before = _header(line)
-        draft = self._draft_from(entry, before)
+        now = _header(line)
+        if self._draft and self._first:
+            draft, before = self._draft, self._first
+            if not _continues(draft, before, now, output):
+                self._drop_draft()
+                return False
+        elif now.number == 0:
+            draft, before = self._draft, self._first = self._landing.begin(entry), now
+        else:
+            raise garbled("another part of the file than was asked for")
+
         growth = 0
         for piece in output.until(mark):
             wanted = piece[: max(0, before.size - draft.size)] if before.stored else piece
@@ -81,15 +95,6 @@ class Singles:
         self._judge(draft, before, _header(output.record(b"\n")))
         return True
 
-    def _draft_from(self, entry: Entry, header: _Header) -> Draft:
-        if header.number == 0:
-            self._drop_draft()
-        self._draft = self._draft or self._landing.begin(entry)
-        if header.number != self._draft.size:
-            raise garbled("another part of the file than was asked for")
-        self._stamp = header.stamp if header.stored else b""
-        return self._draft
-
     def _judge(self, draft: Draft, before: _Header, after: _Header) -> None:
         entry = draft.entry
         if after.number != 0:
@@ -97,7 +102,7 @@ class Singles:
             self.failed.append((self.waiting.popleft(), "reading it failed"))
             return
         changed = after.stamp != before.stamp
-        shrank = changed and min(draft.size, after.size) < before.size
+        shrank = (changed or before.stored) and min(draft.size, after.size) < before.size
         if not shrank:
             if changed and before.stored and after.size == before.size:
                 self.rewritten.append(entry)
@@ -113,17 +118,24 @@ class Singles:
 
     def _keep(self, draft: Draft) -> None:
         self._landing.keep(draft)
-        self._draft = None
+        self._draft = self._first = None
         self.waiting.popleft()
 
     def _drop_draft(self) -> None:
         if self._draft:
             self._landing.discard(self._draft)
-            self._draft = None
+            self._draft = self._first = None
+
+
+def _continues(draft: Draft, first: _Header, now: _Header, output: Output) -> bool:
+    """Is this the file that the draft came from, unchanged or only longer? Consumes the overlap."""
+    same = now.stamp == first.stamp or (now.inode == first.inode and now.size > first.size)
+    offset = max(0, draft.size - _OVERLAP)
+    return same and now.number == offset and output.read(draft.size - offset) == draft.read_from(offset)
 
 
 def _header(line: bytes) -> _Header:
     if not (found := _STAMP.fullmatch(line)):
         raise garbled("a file header in an unknown form")
     size = int(found[3])
-    return _Header(int(found[1]), found[2], size, stored=size > 0 and int(found[4]) > 0)
+    return _Header(int(found[1]), found[2], size, found[5], stored=size > 0 and int(found[4]) > 0)

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# single.sh MARK 'OFFSET,STAMP,/PATH'...: each file from OFFSET if it still has that stamp, and else from its start.
+# single.sh MARK 'OFFSET,/PATH'...: each file from OFFSET, between two lines that show whether it changed meanwhile.
 #   MARK OFFSET STAMP <newline> data MARK STATUS STAMP <newline>     or     MARK gone|denied <newline>
 export LC_ALL=C
 mark=$1
@@ -7,20 +7,19 @@ shift
 
 # Of the open file, not of its name. The change time moves with every write, and cannot be set back.
 stamp() {
-    stat -L -c '%s %b %d %i %z' /proc/self/fd/0
+    stat -L -c '%s %b %d:%i %z' /proc/self/fd/0
 }
 
 send() {
     before=$(stamp) || exit 255
-    [ "$before" = "$known" ] && dd bs=1 skip="$offset" count=0 2>/dev/null || offset=0
+    [ "$offset" = 0 ] || dd bs=1 skip="$offset" count=0 2>/dev/null || exit 255
     printf '%s%s %s\n' "$mark" "$offset" "$before"
     cat
     printf '%s%s %s\n' "$mark" "$?" "$(stamp)"
 }
 
 for item; do
-    offset=${item%%,*} item=${item#*,}
-    known=${item%%,*} path=${item#*,}
+    offset=${item%%,*} path=${item#*,}
     if [ ! -f "$path" ] && [ -e "${path%/*}/." ] || [ ! -d "${path%/*}/" ]; then
         echo "${mark}gone"
     else

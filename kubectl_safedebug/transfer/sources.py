@@ -1,20 +1,21 @@
 """The local side of a push: which files, and their bytes."""
 
-import io
 import os
 import select
 import stat
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.errors import UsageError
+from kubectl_safedebug.base.errors import ConnectionLost, UsageError
 from kubectl_safedebug.base.text import size
 
-_LARGEST_PIPE = 64 << 20
+_PIECE = 1 << 18
+_LARGEST_PIPE = 16 << 20
 _PIPE_SECONDS = 60
 _pipes: dict[Path, bytes] = {}
 _pipes_lock = threading.Lock()
@@ -62,13 +63,27 @@ def walk(top: Path, inside: str = "") -> Iterator[Source]:
         yield source
 
 
-def open_source(source: Source, deadline: Deadline) -> tuple[BinaryIO, int]:
-    """The file and its size now. Raises OSError."""
+@contextmanager
+def opened(source: Source, deadline: Deadline) -> Iterator[tuple[int, Iterator[bytes]]]:
+    """The file's size now, and that many bytes. Raises OSError."""
     if stat.S_ISFIFO(source.facts.st_mode):
         data = _drained(source.path, deadline.within(_PIPE_SECONDS))
-        return io.BytesIO(data), len(data)
-    file = source.path.open("rb", buffering=0)
-    return file, os.fstat(file.fileno()).st_size
+        yield len(data), (data[start : start + _PIECE] for start in range(0, len(data), _PIECE))
+    else:
+        with source.path.open("rb", buffering=0) as file:
+            before = os.fstat(file.fileno())
+            yield before.st_size, _pieces(file, before)
+
+
+def _pieces(file: BinaryIO, before: os.stat_result) -> Iterator[bytes]:
+    left = before.st_size
+    while left and (piece := file.read(min(left, _PIECE))):
+        left -= len(piece)
+        yield piece
+    after = os.fstat(file.fileno())
+    if left or (after.st_mtime_ns != before.st_mtime_ns and after.st_size <= before.st_size):
+        # Like a cut, this spoils the archive, and another attempt may do.
+        raise ConnectionLost(f"{file.name} changed while it was being read.", "Push it once it is written, or a copy.")
 
 
 def _drained(pipe: Path, deadline: Deadline) -> bytes:

@@ -41,9 +41,9 @@ def text(name: bytes) -> str:
 
 
 def survey(place: Workplace, path: str, root: str | None, deadline: Deadline) -> Survey:
-    levels = "".join(f"{level}/" for level in path.split("/") if level not in ("", "."))
-    pattern = ("/" if path.startswith("/") or root else "") + levels
-    listing = _Listing()
+    levels = [level for level in path.split("/") if level not in ("", ".")]
+    pattern = ("/" if path.startswith("/") or root else "") + "".join(f"{level}/" for level in levels)
+    listing = _Listing(levels)
     with running(place, shell("survey.sh", root or "", pattern), deadline) as output:
         complete = listing.read(output)
         exit_code = output.finish()
@@ -65,8 +65,11 @@ def survey(place: Workplace, path: str, root: str | None, deadline: Deadline) ->
 class _Listing:
     """The records of survey.sh."""
 
-    def __init__(self) -> None:
+    def __init__(self, levels: list[str]) -> None:
         self.closed: list[str] = []
+        # Shells differ in the fine points of a glob, so any name may stand for a level that has one.
+        forms = ("[^/]+" if re.search(r"[*?[\\]", level) else re.escape(level) for level in levels)
+        self._asked = re.compile("".join(f"/{form}" for form in forms).encode())
         self._matches: list[tuple[bytes, bytes]] = []
         self._match_facts: dict[bytes, re.Match[bytes]] = {}
         self._below: list[Entry] = []
@@ -101,6 +104,8 @@ class _Listing:
             self._match_facts[facts[5]] = facts
         elif record.startswith(b"M "):
             name, _, source = record[2:].partition(b"//")
+            if not self._asked.fullmatch(name):
+                raise garbled(f"{text(name)!r} unasked")
             self._matches.append((name, source))
         elif record.startswith(b"V "):
             blocks, _, source = record[2:].partition(b" ")
