@@ -1,0 +1,75 @@
+"""Blocking network work that its caller can walk away from.
+
+Name lookups cannot be interrupted, and a socket's timeout starts again with every byte. So the work runs in a thread
+of its own, and the caller waits for that thread, its deadline or its cancellation.
+"""
+
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from kubectl_safedebug.base.deadline import Deadline
+
+T = TypeVar("T")
+
+
+def hang_up(connection: socket.socket) -> None:
+    """Wakes whoever is blocked on it. SSLSocket's own method would switch a concurrent writer to plain text."""
+    with suppress(OSError):
+        socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+
+class Call:
+    """One request's use of the network. Once abandoned, it sends nothing more."""
+
+    def __init__(self) -> None:
+        self.sent = False
+        """Whether any of the request may have left."""
+        self._lock = threading.RLock()
+        self._socket: socket.socket | None = None
+        self._abandoned = False
+
+    def uses(self, connection: socket.socket, *, sending: bool = False) -> None:
+        with self._lock:
+            if self._abandoned:
+                connection.close()
+                raise ConnectionAbortedError
+            self._socket = connection
+            self.sent |= sending
+
+    def abandon(self) -> None:
+        with self._lock:
+            self._abandoned = True
+            if self._socket:
+                hang_up(self._socket)
+
+    def run(self, work: Callable[[], T], deadline: Deadline) -> T:
+        """Raises what `work` raises, Cancelled, or TimeoutError."""
+        results: list[T] = []
+        errors: list[Exception] = []
+        over = threading.Event()
+
+        def attempt() -> None:
+            try:
+                results.append(work())
+            except Exception as error:
+                errors.append(error)
+            over.set()
+
+        deadline.raise_if_cancelled()
+        if deadline.expired:
+            raise TimeoutError
+        threading.Thread(target=attempt, name="safedebug-request", daemon=True).start()
+        try:
+            with deadline.cancellation.waking(over.set):
+                over.wait(deadline.remaining())
+        finally:
+            finished, failed = bool(results), bool(errors)
+            if not (finished or failed):
+                self.abandon()
+        if finished:
+            return results[0]
+        deadline.raise_if_cancelled()
+        raise errors[0] if failed else TimeoutError

@@ -1,0 +1,142 @@
+"""Requests to one cluster, as one user."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import ConnectionLost, SafedebugError
+from kubectl_safedebug.base.events import Notice, Notify, ignore
+from kubectl_safedebug.base.options import Cluster
+from kubectl_safedebug.base.pod import Json
+from kubectl_safedebug.cluster.access import resolve
+from kubectl_safedebug.cluster.credentials import Credentials
+from kubectl_safedebug.cluster.errors import ApiError, Busy, Unanswered, had_no_effect
+from kubectl_safedebug.cluster.proxies import shown
+from kubectl_safedebug.cluster.retry import Patience
+from kubectl_safedebug.cluster.route import Route
+from kubectl_safedebug.cluster.tls import dns_names
+from kubectl_safedebug.cluster.transport import Request, Transport, log
+
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json"
+_MOST_RESTARTS = 5
+
+
+def connect(cluster: Cluster, notify: Notify = ignore, *, interactive: bool = True) -> "Client":
+    """Reads the configuration, and sends nothing yet. Unless `interactive`, a plugin gets no stdin or stderr."""
+    return Client(cluster, notify, interactive)
+
+
+class Client:
+    """Any thread may use it. Calls raise ApiError for a definite no, and DeadlineExceeded for trouble that lasted."""
+
+    def __init__(self, settings: Cluster, notify: Notify, interactive: bool) -> None:
+        access = resolve(settings)
+        self.settings = settings
+        self.notify = notify
+        self.context = access.context
+        self.namespace = access.namespace
+        self.server = shown(access.server)
+        self.transport = Transport(Route(access), Credentials(access, settings, interactive=interactive), notify)
+        self._headers = {} if "disable-compression" in access.cluster else {"Accept-Encoding": "gzip"}
+        log.debug("context %r, namespace %r, at %s", self.context, self.namespace, self.transport.route.description)
+
+    def close(self) -> None:
+        self.transport.close()
+
+    def get(self, path: str, deadline: Deadline, *, query: Mapping[str, str] | None = None, retry: bool = True) -> Json:
+        """Without `retry`, trouble that may pass is raised as ConnectionLost."""
+        return self._decoded(self.get_bytes(path, deadline, query=query, retry=retry))
+
+    def get_bytes(
+        self, path: str, deadline: Deadline, *, query: Mapping[str, str] | None = None, retry: bool = True
+    ) -> bytes:
+        request = Request("GET", path, query, headers=self._headers)
+        return self._insist(request, deadline, repeatable=True) if retry else self._fetch(request, deadline)
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: object,
+        deadline: Deadline,
+        *,
+        query: Mapping[str, str] | None = None,
+        content_type: str = "application/json",
+        repeatable: bool = False,
+        retry: bool = True,
+    ) -> Json:
+        """Unless `repeatable`, it is sent again only if it certainly had no effect; else this raises ConnectionLost."""
+        request = Request(method, path, query, body, {"Content-Type": content_type})
+        answer = self._insist(request, deadline, repeatable) if retry else self._fetch(request, deadline)
+        return self._decoded(answer)
+
+    def pages(
+        self, path: str, deadline: Deadline, *, query: Mapping[str, str] | None = None, metadata_only: bool = False
+    ) -> Iterator[Json]:
+        """Each item of a list once. Holds one page, and a number for each item seen."""
+        headers = self._headers | ({"Accept": _METADATA_ONLY} if metadata_only else {})
+        limit, token, restarts = self.settings.chunk_size, "", 0
+        seen: set[int] = set()
+        patience = Patience(deadline, self.notify)
+        while True:
+            paging = {key: str(value) for key, value in (("limit", limit), ("continue", token)) if value}
+            request = Request("GET", path, {**(query or {}), **paging}, headers=headers)
+            try:
+                page = self._decoded(self._fetch(request, patience.deadline))
+            except ConnectionLost as error:
+                patience.wait(error)
+                if _timed_out(error) and limit != 1:
+                    limit = limit // 2 or Cluster.chunk_size
+                    self.notify(Notice(f"Asking for {limit} at a time."))
+                continue
+            except ApiError as error:
+                if error.status != 410 or not token or restarts == _MOST_RESTARTS:
+                    raise
+                self.notify(Notice("The list expired while we read it. Starting again."))
+                token, restarts = "", restarts + 1
+                continue
+            token = (page.get("metadata") or {}).get("continue") or ""
+            for item in page.pop("items", None) or []:
+                metadata = item.get("metadata") or {}
+                key = hash((metadata.get("namespace"), metadata.get("name"), metadata.get("uid")))
+                if key not in seen:
+                    seen.add(key)
+                    yield item
+            if not token:
+                return
+            patience = Patience(deadline, self.notify)
+
+    def certificate_names(self, deadline: Deadline) -> tuple[str, ...]:
+        route = self.transport.route
+        if route.certificate is None and route.server.scheme == "https":
+            with suppress(ApiError):
+                self.get_bytes("/version", deadline)
+        return dns_names(route.certificate or b"")
+
+    def _fetch(self, request: Request, deadline: Deadline) -> bytes:
+        return self.transport.fetch(request, deadline, self.settings.request_timeout or None)
+
+    def _insist(self, request: Request, deadline: Deadline, repeatable: bool) -> bytes:
+        patience = Patience(deadline, self.notify)
+        while True:
+            try:
+                return self._fetch(request, patience.deadline)
+            except ConnectionLost as error:
+                if not (repeatable or had_no_effect(error)):
+                    raise
+                patience.wait(error)
+
+    def _decoded(self, body: bytes) -> Json:
+        with suppress(ValueError, RecursionError):
+            if isinstance(value := json.loads(body), dict):
+                return value
+        message = f"The answer from {self.server} is not from a Kubernetes API."
+        raise SafedebugError("bad-answer", message, "Check the server's address, and whether a proxy wants a login.")
+
+
+def _timed_out(error: ConnectionLost) -> bool:
+    if isinstance(error, Busy):
+        answer = error.answer
+        return answer.status in (408, 504, 524) or "Timeout" in answer.reason or "timed out" in answer.server_message
+    return isinstance(error, Unanswered)

@@ -1,0 +1,118 @@
+"""What a server's answer means, sorted by what to do next: ConnectionLost may pass, ApiError will not."""
+
+import json
+import re
+
+from kubectl_safedebug.base.errors import ConnectionLost, SafedebugError, UsageError
+from kubectl_safedebug.base.pod import Json
+from kubectl_safedebug.base.text import printable
+
+CHECK_THE_WAY = "Check the network, the VPN and any proxy; `kubectl get --raw /version` takes the same way."
+
+
+class ApiError(SafedebugError):
+    """A definite no. `reason` is empty when the answer was no Kubernetes Status, as with a proxy's own page."""
+
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        fix: str,
+        *,
+        status: int = 0,
+        reason: str = "",
+        details: Json | None = None,
+        server_message: str = "",
+    ) -> None:
+        super().__init__(code, message, fix)
+        self.status = status
+        self.reason = reason
+        self.details: Json = details or {}
+        self.server_message = server_message
+
+    def reworded(self, code: str, message: str, fix: str) -> "ApiError":
+        return ApiError(
+            code,
+            message,
+            fix,
+            status=self.status,
+            reason=self.reason,
+            details=self.details,
+            server_message=self.server_message,
+        )
+
+
+class Unreachable(ConnectionLost):
+    """No request was sent."""
+
+    def __init__(self, message: str, fix: str = CHECK_THE_WAY, code: str = "unreachable") -> None:
+        super().__init__(message, fix, code)
+
+
+class Unanswered(ConnectionLost):
+    """The request was sent, and its time ran out."""
+
+
+class Busy(ConnectionLost):
+    """429 or a 5xx. Only a 429 promises that nothing was done."""
+
+    def __init__(self, answer: ApiError, retry_after: float) -> None:
+        super().__init__(answer.message, "Try again; if it lasts, check the API server, its webhooks and any proxy.")
+        self.answer = answer
+        self.retry_after = retry_after
+
+
+def bad_config(message: str, fix: str = "Correct the kubeconfig or the flag.") -> UsageError:
+    return UsageError(message, fix, "kubeconfig")
+
+
+def had_no_effect(error: SafedebugError) -> bool:
+    """Whether a write that failed this way certainly changed nothing."""
+    if isinstance(error, Busy):
+        return error.answer.status == 429
+    if isinstance(error, ConnectionLost):
+        return isinstance(error, Unreachable)
+    return error.code not in ("interrupted", "bad-answer")
+
+
+def from_answer(status: int, body: bytes, retry_after: str | None = None) -> ApiError | Busy:
+    answer = _api_error(status, body)
+    # A webhook chooses its own status code, even for a denial.
+    denied = "denied the request" in answer.server_message
+    if status in (408, 429) or (status >= 500 and status != 501 and not denied):
+        seconds = (retry_after or "").strip()
+        return Busy(answer, float(seconds) if seconds.isdecimal() else 0)
+    return answer
+
+
+def _api_error(status: int, body: bytes) -> ApiError:
+    try:
+        parsed = json.loads(body)
+    except (ValueError, RecursionError):
+        parsed = None
+    if isinstance(parsed, dict) and parsed.get("kind") == "Status":
+        reason, words = str(parsed.get("reason") or "Unknown"), printable(str(parsed.get("message", ""))[:4000])
+        details = parsed["details"] if isinstance(parsed.get("details"), dict) else {}
+    else:
+        reason, words, details = "", excerpt(body), {}
+    code, fix = _MEANINGS.get(status, ("api-error", "Run with -v 1 to see the request."))
+    if 300 <= status < 400:
+        fix = "Something in front of the API server redirects, perhaps to a login page. Log in, or correct the address."
+    elif status == 404 and not reason:
+        fix = "That is not how Kubernetes answers: check the server's address and its path."
+    message = f"The server answered {status}" + (f": {words}" if words else ".")
+    return ApiError(code, message, fix, status=status, reason=reason, details=details, server_message=words)
+
+
+def excerpt(body: bytes) -> str:
+    """One short line from what may be a whole HTML page."""
+    text = re.sub(r"<[^<>]*>", " ", body[:4096].decode(errors="replace"))
+    return printable(" ".join(text.split())[:300])
+
+
+_MEANINGS = {
+    401: ("unauthorized", "Log in to the cluster again, or check the credentials in the kubeconfig."),
+    403: ("forbidden", "Ask the cluster's administrator for that permission, or use another context."),
+    404: ("not-found", "Check the name, the namespace and the context."),
+    407: ("proxy-refused", "Put the proxy's user and password into its URL."),
+}
