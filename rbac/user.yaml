@@ -1,0 +1,20 @@
+# The least that debugs a pod by name. Apply it in the pods' namespace, and bind it to the people on call.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: safedebug
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, watch]
+  - apiGroups: [""]
+    resources: [pods/ephemeralcontainers]
+    verbs: [patch]
+  # A websocket needs `get`, and from Kubernetes 1.35 also `create`.
+  - apiGroups: [""]
+    resources: [pods/attach, pods/exec]
+    verbs: [get, create]
+  # Shows why a container failed, and proves on a virtual cluster that it reached the host.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
