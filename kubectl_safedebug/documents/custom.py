@@ -9,7 +9,6 @@ from kubectl_safedebug.documents.parsing import load_document
 from kubectl_safedebug.plan.container_fields import ANY_KEY, CONTAINER, Shape
 from kubectl_safedebug.plan.custom import FIXED, check_custom
 
-_NULLS = ("null", "Null", "NULL", "~")
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
 
 
@@ -30,7 +29,7 @@ def _mapping(node: Node, shape: dict[str, Shape], what: str) -> Json:
     typed: Json = {}
     for key, entry in node.entries(what, None if ANY_KEY in shape else shape).items():
         field = shape.get(key) or shape[ANY_KEY]
-        if entry.value is None or (field is not str and not entry.quoted and entry.value in _NULLS):
+        if entry.value is None or (field is not str and entry.is_null):
             continue
         # What such a field holds does not matter, since it is refused.
         typed[key] = bool(entry.value) if shape is CONTAINER and key in FIXED else _typed(entry, field, key)
@@ -47,8 +46,8 @@ def _typed(node: Node, shape: Shape, what: str) -> object:
         if text.lower() not in _BOOLEANS:
             raise node.error(f"{what} is neither true nor false.", "Write one of the two.")
         return _BOOLEANS[text.lower()]
-    if shape is not str and re.fullmatch(r"-?(0|[1-9][0-9]{0,17})", text):
-        return int(text)
+    if shape is not str and re.fullmatch(r"-?(0|[1-9][0-9]{0,17})(\.0)?", text):
+        return int(text.removesuffix(".0"))
     if shape is int:
         raise node.error(f"{what} is not a whole number.", "Use decimal digits, with no leading zero.")
     return text

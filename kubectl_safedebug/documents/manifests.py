@@ -58,15 +58,16 @@ def _target(node: Node, kind: str, api_version: str) -> Reference:
     if not (kind and name):
         missing = "metadata.name" if kind else "kind"
         raise node.error(f"this object has no {missing}.", "Use a manifest such as `kubectl get -o yaml` prints.")
-    if namespace and not is_object_name(namespace):
-        raise metadata["namespace"].error(f"{namespace[:80]!r} is not a namespace's name.", "Mend or remove it.")
+    for key, text in (("name", name), ("namespace", namespace)):
+        if text and not is_object_name(text):
+            raise metadata[key].error(f"{text[:80]!r} is not a {key}.", "Use lower-case letters, digits, `-` and `.`.")
     # Other groups have kinds of the same names, such as Knative's Service.
     group = api_version.rpartition("/")[0]
     try:
         return reference(f"{kind}.{group}" if group else kind, name, namespace or None)
     except UsageError as error:
-        raise node.error(error.message, error.fix) from None
+        raise entries.get("kind", node).error(error.message, error.fix) from None
 
 
 def _text(entries: dict[str, Node], key: str) -> str:
-    return entries[key].text(key) if key in entries and entries[key].value is not None else ""
+    return entries[key].text(key) if key in entries and not entries[key].is_null else ""

@@ -22,6 +22,11 @@ class Node:
     def error(self, message: str, fix: str) -> UsageError:
         return self.position.error(message, fix)
 
+    @property
+    def is_null(self) -> bool:
+        """To Kubernetes. In our own formats these words are text."""
+        return self.value is None or (not self.quoted and self.value in ("null", "Null", "NULL", "~"))
+
     def text(self, what: str) -> str:
         if self.value is None:
             raise self.error(f"{what} has no value.", f"Give it one, or remove it. {QUOTE_IT}")

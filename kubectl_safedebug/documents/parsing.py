@@ -19,7 +19,12 @@ _STANDARD_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float"
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[^\s,:\[\]{}"]+|[\[\]{}\n]')
 # Besides control characters: those that YAML 1.1 takes for the end of a line, though no editor shows one.
 _NOT_YAML = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
-_ODD_SPACE = re.compile("(?m)^[ -]*[\xa0\u2007\u202f\u3000]")
+_ODD_SPACE = re.compile("(?m)^(?:[ -]*| *(?:- )?[a-zA-Z][a-zA-Z-]*:)[\xa0\u2007\u202f\u3000]")
+_TOO_DEEP = f"this is nested more than {DEEPEST} levels deep.", "Check that it is the right file."
+_COMMON_SLIPS = (
+    (r"^```", "this is a Markdown fence.", "Remove the lines that start with ```."),
+    (r"\A\s*(?:\{[\s\S]*?^[ \t]*)?/[/*]", "JSON has no comments.", "Remove it, or write the file as YAML."),
+)
 
 
 def load_document(path: str, *, may_be_empty: bool = False) -> Node:
@@ -40,7 +45,7 @@ def load_documents(path: str, *, largest: int = LARGEST, strict: bool = True, ma
 
 
 def check_version(entries: dict[str, Node]) -> None:
-    if "version" in entries and (version := entries["version"].text("version")) != "1":
+    if "version" in entries and (version := entries["version"].text("version")) not in ("1", "1.0"):
         raise entries["version"].error(
             f"version {version[:20]!r} is not known to this release.", "Write `version: 1`, or upgrade the plugin."
         )
@@ -62,7 +67,7 @@ class _Builder:
     def _node(self, event: yaml.Event, line: int, depth: int) -> Node:
         position = Position(self._name, line)
         if depth > DEEPEST:
-            raise position.error(f"this is nested more than {DEEPEST} levels deep.", "Check that it is the right file.")
+            raise position.error(*_TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event.anchor or "", position)
         # `run: ! grep x` would otherwise lose its `!`, and mean the opposite.
@@ -133,7 +138,7 @@ def _yaml_events(text: str, name: str) -> _Events:
         )
     if found := _ODD_SPACE.search(text):
         raise Position(name, text.count("\n", 0, found.start()) + 1).error(
-            "this line is indented with a no-break space, as text copied from a web page often is.", "Use plain spaces."
+            "this line holds a no-break space, as text copied from a web page often does.", "Use plain spaces."
         )
     try:
         for event in yaml.parse(text, _LOADER):
@@ -144,9 +149,15 @@ def _yaml_events(text: str, name: str) -> _Events:
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> UsageError:
     """Never quotes the line, which may hold a token."""
+    for pattern, message, fix in _COMMON_SLIPS:
+        if found := re.search(pattern, text, re.MULTILINE):
+            return Position(name, text.count("\n", 0, found.end()) + 1).error(message, fix)
     lines = text.removesuffix("\n").split("\n")
     line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
     problem = str(error.problem)
+    if "nesting depth" in problem:
+        # libyaml looks ahead, and may meet its own limit before we meet ours.
+        return Position(name, line).error(*_TOO_DEEP)
     if error.context and error.context_mark and error.context_mark.line + 1 < line:
         problem += f" {error.context} from line {error.context_mark.line + 1}"
     if re.match(r"[ -]*\t", lines[line - 1]):

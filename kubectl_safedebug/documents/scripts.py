@@ -95,7 +95,7 @@ def _step(node: Node) -> Step:
     kind, entries = _one_kind(node, "a step", STEP_KEYS)
     text = _line(entries[kind], kind)
     name = entries["name"].text("name").strip() if "name" in entries else ""
-    name = name or _shortened(text if kind in ("run", "spawn") else f"{kind} {text}")
+    name = " ".join((name or _shortened(text if kind in ("run", "spawn") else f"{kind} {text}")).split())
     origin = str(node.position)
     if kind in ("push", "collect"):
         return (Push if kind == "push" else Collect)(name, origin, text)
