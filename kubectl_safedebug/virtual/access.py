@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.errors import Cancelled, SafedebugError
+from kubectl_safedebug.base.errors import Cancelled, SafedebugError, UsageError
 from kubectl_safedebug.base.options import Cluster, Options
 from kubectl_safedebug.base.pod import Pod
 from kubectl_safedebug.cluster.client import Client
@@ -28,6 +28,8 @@ class Access:
     """Why a dry run on the real host is not possible, although there is a host pod."""
     answered: bool = False
     """The host lets us look for pods."""
+    misnamed: bool = False
+    """The --host options name a file or a context that cannot be used."""
     complete: bool = False
     """The last pod is the one that really runs."""
 
@@ -81,7 +83,7 @@ def _next_level(client: Client, pod: Pod, kind: Kind, options: Options, deadline
         trouble = f"host {label} cannot be asked: {error.message.rstrip('.')}"
         if guessed and kind.parent:
             dead_ends[kind.parent] = trouble
-        return Access(trouble=trouble)
+        return Access(trouble=trouble, misnamed=was_named(options) and isinstance(error, UsageError))
     if found:
         return Access((found,), answered=True)
     denial = f" in the places that we may read ({search.forbidden})" if search.forbidden else ""

@@ -52,7 +52,7 @@ def judge(entry: Undelivered, pod: Pod, generation: str | None) -> Finding:
             blocks = "It would block ours, and it keeps the pod's status frozen."
             return _finding("problem", refused + blocks, _LEAVE_IT)
         may_block = "It would block ours, unless this is a vcluster older than v0.21."
-        return _finding("risk", refused + may_block, f"{_LEAVE_IT} To try anyway, add --force.")
+        return _finding("risk", refused + may_block, _LEAVE_IT)
     if entry.certain and generation == "old":
         skipped = f"{lost} A vcluster older than v0.21 forwards only the last entry, so it does not block ours."
         return _finding("warning", skipped, f"{repair} can start it.")
@@ -60,7 +60,7 @@ def judge(entry: Undelivered, pod: Pod, generation: str | None) -> Finding:
         return _finding(
             "risk",
             f"{lost} The host would admit it, so the syncer is stuck, and ours would wait behind it.",
-            "Ask the host's admin to look at the syncer's log. To try anyway, add --force.",
+            "Ask the host's admin to look at the syncer's log.",
         )
     if entry.refusal == "":
         return _finding("warning", f"{lost} The host would admit it, so it does not block ours.", f"Try {repair}.")

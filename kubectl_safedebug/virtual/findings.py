@@ -42,7 +42,7 @@ def host_findings(kind: Kind, access: Access, options: Options, *, new_pod: bool
         return [_found(access, required)]
     if (new_pod and (access.answered or not required)) or kind.never_forwards:
         return []
-    if kind.system in ("ordinary", "private-nodes"):
+    if kind.system in ("ordinary", "private-nodes") and not access.misnamed:
         unused = f"Nothing points to a host, and {access.trouble}. We go on as on an ordinary cluster."
         return [Finding("host", "warning", unused, "Drop the --host options.")] if access.trouble else []
     if required or was_named(options):
@@ -101,6 +101,4 @@ def plan_risks(kind: Kind, pod: Pod, plan: Plan) -> list[Finding]:
                     "Debug a copy with --copy-to NAME.",
                 )
             )
-    return [
-        Finding("host", "risk", text, f"{fix} To accept the risk, add --force.", "host-risk") for text, fix in risks
-    ]
+    return [Finding("host", "risk", text, fix, "host-risk") for text, fix in risks]

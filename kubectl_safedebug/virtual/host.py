@@ -225,7 +225,8 @@ class Host:
         if not self.virtual:
             return HostResult("not-virtual")
         journeys = list(self._journeys.values())
-        state = min((each.state for each in journeys), key=_WORST_FIRST.index, default="unknown")
+        reached = {each.state for each in journeys} or {"unknown"}
+        state = next(state for state in _WORST_FIRST if state in reached)
         found = tuple(text for each in journeys for text in each.differences)
         return HostResult(state, self.witness.host_pod_name, found)
 

@@ -1,0 +1,120 @@
+"""Deliver the containers that an old vcluster skipped. It forwards only the last entry, so each gets that place."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
+from kubectl_safedebug.base.events import Caution, ContainerProgress, Notice
+from kubectl_safedebug.base.hooks import Hooks
+from kubectl_safedebug.base.options import Options
+from kubectl_safedebug.base.pod import Json, Pod
+from kubectl_safedebug.cluster import pods
+from kubectl_safedebug.cluster.client import Client
+from kubectl_safedebug.flow.permissions import Right, check_rights
+from kubectl_safedebug.plan.target import refuse_hopeless
+from kubectl_safedebug.virtual.backlog import Undelivered
+from kubectl_safedebug.virtual.delivery import GIVE_UP_AFTER
+from kubectl_safedebug.virtual.host import Host, inspect_host
+
+
+@dataclass(frozen=True)
+class Repair:
+    pod: str
+    virtual: bool
+    delivered: tuple[str, ...] = ()
+
+
+def repair(client: Client, pod: Pod, options: Options, hooks: Hooks, agree: Callable[[Sequence[Json]], bool]) -> Repair:
+    """`agree` is shown the containers that would start. Raises if any remains undelivered, unless it declined."""
+    deadline = Deadline.after(options.timeout, hooks.cancellation)
+    refuse_hopeless(pod)
+    host = inspect_host(client, pod, options, deadline, hooks.notify)
+    try:
+        _pass_on_findings(host, hooks)
+        hopeless = {entry.name: why for entry in host.backlog if (why := _why_hopeless(entry, pod, host))}
+        movable = [entry.spec for entry in host.backlog if entry.name not in hopeless]
+        delivered: list[str] = []
+        if movable:
+            rights = check_rights(
+                client, pod.namespace, [Right("patch", "pods/ephemeralcontainers", pod.name)], deadline
+            )
+            if rights.level == "problem":
+                raise rights.as_error()
+            if not agree(movable):
+                for name, why in hopeless.items():
+                    hooks.notify(Caution(f"Reordering cannot help {name}: {why}"))
+                return Repair(pod.name, host.virtual)
+            # The user's time to answer is not ours.
+            deadline = Deadline.after(options.timeout, hooks.cancellation)
+        for name in (spec["name"] for spec in movable):
+            if why := _deliver(client, pod, name, host, deadline, hooks):
+                hopeless[name] = why
+            else:
+                delivered.append(name)
+        if hopeless:
+            raise _cannot_help(pod, hopeless, delivered)
+        return Repair(pod.name, host.virtual, tuple(delivered))
+    finally:
+        host.close()
+
+
+def _pass_on_findings(host: Host, hooks: Hooks) -> None:
+    for finding in (each for each in host.findings if each.check != "earlier"):
+        if finding.level == "problem":
+            useless = "Reordering cannot help: " if host.kind.never_forwards else ""
+            raise replace(finding, message=useless + finding.message).as_error()
+        if finding.level == "warning":
+            hooks.notify(Caution(finding.message))
+
+
+def _why_hopeless(entry: Undelivered, pod: Pod, host: Host) -> str:
+    if entry.refusal:
+        return f"the host refuses it: {entry.refusal}"
+    if host.generation == "new" or host.kind.system != "vcluster":
+        blockers = [each.name for each in host.backlog if each.refusal]
+        cause = f"the refused {blockers[0]} blocks it" if blockers else "its syncer is stuck or does not forward at all"
+        return f"this cluster does not go by the order of the list, and {cause}."
+    if entry.name == pod.ephemeral_containers[-1]["name"]:
+        return "it is last already, so the syncer has had its chance. The host may refuse it, or the syncer be down."
+    return ""
+
+
+def _deliver(client: Client, pod: Pod, name: str, host: Host, deadline: Deadline, hooks: Hooks) -> str:
+    """Why it did not arrive, or nothing. The next one may move only once this one is on the host."""
+    hooks.notify(ContainerProgress(name, "adding", "moving it to the end of the list"))
+    pod = pods.move_container_last(client, _fresh(client, pod, deadline), name, deadline)
+    patience = deadline.within(GIVE_UP_AFTER)
+    while not host.witness.arrivals(pod, [name], deadline)[name]:
+        if patience.expired:
+            hooks.notify(ContainerProgress(name, "failed", "not delivered"))
+            if deadline.expired:
+                raise DeadlineExceeded(
+                    f"{name} was moved to the end of the list, but had not reached the host within --timeout.",
+                    f"See `kubectl safedebug doctor {pod.name}`. On vcluster v0.21 and later, reordering cannot help.",
+                )
+            return "it did not arrive from the last place either. The host refuses it or another undelivered entry."
+        patience.sleep(0.3)
+        if not patience.expired:
+            pod = _fresh(client, pod, deadline)
+    hooks.notify(ContainerProgress(name, "ready", "delivered"))
+    if (pod.container(name) or {}).get("targetContainerName"):
+        hooks.notify(Notice(f"A vcluster that skips containers also drops their target, so {name} will not see it."))
+    return ""
+
+
+def _fresh(client: Client, pod: Pod, deadline: Deadline) -> Pod:
+    fresh = pods.reread(client, pod, deadline)
+    if fresh is None:
+        raise SafedebugError("pod-gone", f"Pod {pod.name} was deleted.", "Its replacement needs no repair.")
+    return fresh
+
+
+def _cannot_help(pod: Pod, hopeless: dict[str, str], delivered: Sequence[str]) -> SafedebugError:
+    lines = [f"Delivered {', '.join(delivered)}."] if delivered else []
+    lines += [f"Reordering cannot help {name}: {why}" for name, why in hopeless.items()]
+    return SafedebugError(
+        "cannot-repair",
+        "\n".join(lines),
+        f"Ask the host's admin to look at the syncer's log and the host's policy, or replace pod {pod.name}.",
+    )

@@ -1,0 +1,70 @@
+"""Each ephemeral container as the virtual cluster and its host see it."""
+
+from dataclasses import dataclass
+
+from kubectl_safedebug.base.outcome import Finding
+from kubectl_safedebug.base.pod import Pod
+from kubectl_safedebug.plan.diagnose import describe
+from kubectl_safedebug.virtual.compare import differences, dropped_target
+from kubectl_safedebug.virtual.host import Host
+
+
+@dataclass(frozen=True)
+class Sides:
+    name: str
+    here: str
+    host: str | None
+    """None on an ordinary cluster."""
+    differences: tuple[str, ...] = ()
+    finding: Finding | None = None
+    """What is wrong with it, if anything."""
+
+
+def both_sides(host: Host, pod: Pod) -> list[Sides]:
+    host_pod = host.access.pods[-1].latest if host.access.pods else None
+    statuses = pod.status.get("ephemeralContainerStatuses") or []
+    entries = [*pod.ephemeral_containers, *(host_pod.ephemeral_containers if host_pod else ()), *statuses]
+    return [_sides(host, pod, host_pod, name) for name in dict.fromkeys(entry["name"] for entry in entries)]
+
+
+def frozen_status(host: Host, pod: Pod) -> Finding | None:
+    if not host.access.pods:
+        return None
+    for name in (container["name"] for container in pod.containers):
+        here, there = (
+            (each.container_status(name) or {}).get("restartCount", 0) for each in (pod, host.access.pods[-1].latest)
+        )
+        if there > here:
+            return Finding(
+                "status",
+                "warning",
+                f"The pod's status is behind the host's: {name} has restart count {there} there, and {here} here.",
+                "If that lasts, the status is frozen. Replace the pod.",
+                "status-frozen",
+            )
+    return None
+
+
+def _sides(host: Host, pod: Pod, host_pod: Pod | None, name: str) -> Sides:
+    asked, arrived = pod.container(name), host_pod and host_pod.container(name)
+    here = _state(pod, name) if asked else "not in the spec"
+    if not host.virtual:
+        return Sides(name, here, None)
+    if lost := next((entry for entry in host.backlog if entry.name == name), None):
+        return Sides(name, here, "refused" if lost.refusal else "missing" if lost.certain else "unknown")
+    if not (host_pod and arrived):
+        known = pod.container_status(name) or not host.kind.never_forwards
+        return Sides(name, here, "delivered" if known else "missing")
+    found = differences(asked, arrived) if asked else []
+    if not (asked and found):
+        return Sides(name, here, _state(host_pod, name))
+    if asked.get("targetContainerName") and dropped_target(asked) in found:
+        fix = "vcluster v0.21 and later keep the target."
+    else:
+        fix = "Ask the host's admin which admission webhook changes it."
+    finding = Finding("container", "warning", f"{'; '.join(found)}.", fix, "host-changed")
+    return Sides(name, here, _state(host_pod, name), tuple(found), finding)
+
+
+def _state(pod: Pod, name: str) -> str:
+    return describe(pod, name) if pod.container_status(name) else "no status"
