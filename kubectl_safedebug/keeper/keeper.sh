@@ -67,6 +67,7 @@ forget() {
 }
 
 # look WHOM: `1` if we are in the target's own PID namespace, its container ID if that is shared, or `-`.
+# `hello =` repeats the last look.
 look() {
   _pid='' _uid='' _gid='' _first=''
   unset TARGET_PID TARGET_ROOT
@@ -120,7 +121,7 @@ listen() {
     kill -USR1 "$_keeper"
     case $_verb in
       hello)
-        look "$_argument"
+        [ "$_argument" = = ] || look "$_argument"
         if [ "$_job" ] && ! alive "$_job"; then wait "$_job"; say exited - $?; _job=''; fi
         say hello "$_token" "$_keeper" "${_pid:--}" "${_uid:--}" "${_gid:--}" "${TARGET_PID:--}"
         continue

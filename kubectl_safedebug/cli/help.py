@@ -1,0 +1,94 @@
+"""`--help`, made from the table of options."""
+
+import os
+
+import click
+
+from kubectl_safedebug.base.option_table import GROUPS, Option
+from kubectl_safedebug.cli.arguments import ACCEPTED, EXTRA
+
+_INTRODUCTIONS = {
+    "debug": """\
+Debug a pod: check first, add containers in order, attach, and leave nothing running.
+
+Usage:
+  kubectl safedebug TARGET... [OPTIONS] [-- COMMAND [ARG...]]
+  kubectl safedebug list | resume | stop | doctor | repair | completion
+
+TARGET is a pod (web, pod/web), a workload or Service (deploy/web), node/NAME, or -l SELECTOR.
+
+Examples:
+  # A shell beside the application
+  kubectl safedebug web
+  # One command, with its true exit code
+  kubectl safedebug deploy/web -- wget -qO- localhost:8080
+  # Capture packets while you work, and take the file home
+  kubectl safedebug web --profile netadmin --sidecar capture=nicolaka/netshoot \\
+    --sidecar-command 'capture=tcpdump -U -w /tmp/net.pcap' \\
+    --sidecar-ready 'capture=test -e /tmp/net.pcap' --collect capture:/tmp/net.pcap
+  # Every replica
+  kubectl safedebug deploy/web --all --yes -- cat /proc/1/limits
+  # A shell in the image of a container that keeps crashing
+  kubectl safedebug web --copy-to web-debug -c app""",
+    "list": """\
+Show debug sessions, running and ended, and ephemeral containers that are not ours.
+
+Usage:
+  kubectl safedebug list [TARGET] [-A] [-o json]""",
+    "resume": """\
+Join a debug session that still runs. Leaving stops it, unless --keep is given or another client is in it.
+
+Usage:
+  kubectl safedebug resume TARGET [--session ID] [OPTIONS] [-- COMMAND [ARG...]]
+
+Examples:
+  # Fetch a file with no shell, then stop
+  kubectl safedebug resume web --collect /tmp/dump --stdin=false""",
+    "stop": """\
+End our containers in a pod, or delete a pod that we created. Touches nothing else.
+
+Usage:
+  kubectl safedebug stop TARGET [--session ID | --all-sessions]""",
+    "doctor": """\
+Tell whether a debug session would work here, and if not, why. Changes nothing.
+
+Usage:
+  kubectl safedebug doctor TARGET [-o json] [OPTIONS]""",
+    "repair": """\
+Deliver the ephemeral containers that an old vcluster skipped.
+
+Usage:
+  kubectl safedebug repair TARGET [--yes]""",
+    "completion": """\
+Print the script through which kubectl completes this plugin's arguments.
+
+Usage:
+  kubectl safedebug completion > DIR_ON_PATH/kubectl_complete-safedebug
+  chmod +x DIR_ON_PATH/kubectl_complete-safedebug""",
+}
+
+_EXIT_CODES = """\
+Exit codes:
+  the command's own; 1 a script step failed; 124 a deadline of ours ran out; 125 any other failure of ours;
+  126, 127 the command could not be run, or was not found; 128+N we were ended by signal N, and cleaned up."""
+
+
+def show_help(subcommand: str) -> None:
+    sections = [_INTRODUCTIONS[subcommand]]
+    for title, options in (*GROUPS.items(), ("Other", tuple(EXTRA.values()))):
+        if lines := [_line(option) for option in options if option.name in ACCEPTED[subcommand]]:
+            sections.append("\n".join([f"{title}:", *lines]))
+    if subcommand in ("debug", "resume"):
+        sections.append(_EXIT_CODES)
+    lines = "\n\n".join(sections).split("\n")
+    text = "\n".join(click.style(line, bold=True) if _is_heading(line) else line for line in lines)
+    click.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def _line(option: Option) -> str:
+    short = f"-{option.short}," if option.short else ""
+    return f"  {short:3} {f'--{option.name} {option.metavar}':30} {option.help}"
+
+
+def _is_heading(line: str) -> bool:
+    return line.endswith(":") and not line.startswith(" ")

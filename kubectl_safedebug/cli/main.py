@@ -1,0 +1,53 @@
+"""The `kubectl-safedebug` command. What needs no cluster is answered before anything slow is imported."""
+
+import gc
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+
+def main() -> None:
+    # Start-up makes many objects and no garbage, and a run is too short for the default's frequent sweeps to pay.
+    gc.set_threshold(50_000)
+    try:
+        code = _run(sys.argv[1:])
+    except KeyboardInterrupt:
+        code = 130
+    except BrokenPipeError:
+        code = 141
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, AttributeError):
+            stream.flush()
+    # A thread may still be blocked on stdin or on a full pipe.
+    os._exit(code)
+
+
+def _run(argv: Sequence[str]) -> int:
+    if argv[:1] == ["__complete"]:
+        from kubectl_safedebug.cli.completion import complete
+
+        return complete(list(argv[1:]))
+
+    from kubectl_safedebug.base.errors import UsageError
+    from kubectl_safedebug.cli.arguments import Arguments, parse, report_path
+
+    arguments: Arguments | UsageError
+    try:
+        arguments = parse(argv)
+        if arguments.values.get("help"):
+            from kubectl_safedebug.cli.help import show_help
+
+            show_help(arguments.subcommand)
+            return 0
+        if arguments.values.get("version"):
+            from kubectl_safedebug import __version__
+
+            print(f"kubectl-safedebug {__version__}")
+            return 0
+    except UsageError as error:
+        arguments = error
+
+    from kubectl_safedebug.cli.supervisor import supervise
+
+    return supervise(arguments, report_path(argv))

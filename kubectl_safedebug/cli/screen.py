@@ -1,0 +1,167 @@
+"""Everything that we say: progress, warnings, errors and questions on stderr, results on stdout.
+
+All text passes through `printable`, and none is ever read as markup.
+"""
+
+import os
+import threading
+import zlib
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+import click
+
+from kubectl_safedebug.base.deadline import Cancellation
+from kubectl_safedebug.base.errors import Cancelled, SafedebugError
+from kubectl_safedebug.base.events import Caution, Event, Notice, Notify, StepFinished
+from kubectl_safedebug.base.outcome import StepResult
+from kubectl_safedebug.base.process import STDERR, STDOUT
+from kubectl_safedebug.base.text import printable
+from kubectl_safedebug.cli.board import Board
+from kubectl_safedebug.cli.outlet import Outlet
+from kubectl_safedebug.local import stdio
+
+_POD_COLORS = ("cyan", "green", "magenta", "blue", "bright_cyan", "bright_green", "bright_magenta", "bright_blue")
+
+
+class Screen:
+    def __init__(self) -> None:
+        self.quiet = False
+        self.cancellation = Cancellation()
+        self._verbose = False
+        self._asking = threading.Lock()
+        self._outlet = Outlet()
+        self.board = Board(self._outlet)
+        self.output, self.hurry, self.close = self._outlet.output, self._outlet.hurry, self._outlet.close
+
+    @property
+    def can_ask(self) -> bool:
+        return os.isatty(0) and os.isatty(STDERR)
+
+    def notify(self, event: Event, pod: str = "", *, fresh_line: bool = False) -> None:
+        """`pod` is a label, in a run over many."""
+        if isinstance(event, Caution):
+            self.warn(event.text, pod)
+        elif isinstance(event, StepFinished):
+            self._step(event.result, pod)
+        elif self.quiet:
+            return
+        elif isinstance(event, Notice):
+            self._say("", event.text, pod=pod, fresh_line=fresh_line)
+        elif line := self.board.show(event, pod):
+            self._say(*line, pod=pod)
+
+    def notify_for(self, pod: str) -> Notify:
+        return partial(self.notify, pod=pod)
+
+    def warn(self, text: str, pod: str = "") -> None:
+        self._say("Warning: ", text, "yellow", pod=pod)
+
+    def failure(self, caught: Exception, pod: str = "") -> SafedebugError:
+        """Show it, and return it as one of ours."""
+        error = as_ours(caught)
+        if self._verbose:
+            import traceback
+
+            self._say("", "".join(traceback.format_exception(caught)).rstrip(), pod=pod)
+        if isinstance(error, Cancelled):
+            self._say("", error.message, pod=pod)
+        else:
+            self._say("Error: ", error.message, "red", pod=pod)
+            self._say("Fix: ", error.fix.strip(), "green", pod=pod)
+        return error
+
+    def remark(self, text: str, pod: str = "") -> None:
+        """Part of an error, so shown even with -q."""
+        self._say("", text, pod=pod)
+
+    def prefix(self, pod: str, channel: int) -> str:
+        color = _POD_COLORS[zlib.crc32(pod.encode(errors="replace")) % len(_POD_COLORS)]
+        return self._styled(f"[{printable(pod)}]", color, channel) + " " if pod else ""
+
+    def prompt(self, question: str) -> str:
+        """A line from the terminal, or nothing at its end."""
+        with self._asking, self._outlet.undisturbed():
+            self._outlet.say(printable(question))
+            while (answer := stdio.read_stdin(0.1)) is None:
+                if self.cancellation.cancelled:
+                    raise Cancelled
+            self._outlet.line_ended()
+        return answer.decode(errors="replace").strip()
+
+    def ask(self, question: str) -> bool:
+        return self.prompt(f"{question} [y/N] ").lower() in ("y", "yes")
+
+    def consent(self, harm: str, pod: str = "") -> bool:
+        self.warn(harm, pod)
+        return self.ask("Go on all the same?")
+
+    def result(self, text: str) -> None:
+        self.output(STDOUT, printable(text).encode() + b"\n")
+
+    def table(self, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+        """On a terminal long cells wrap. Otherwise each row is one line, for grep."""
+        cells = [[" ".join(printable(cell).split()) for cell in row] for row in (headers, *rows)]
+        lines = columns(cells)
+        if os.isatty(STDOUT) and max(map(len, lines)) > os.get_terminal_size(STDOUT).columns > 0:
+            from kubectl_safedebug.cli.drawing import wrapped_table
+
+            lines = wrapped_table(cells, os.get_terminal_size(STDOUT).columns)
+        self.output(STDOUT, "\n".join([self._styled(lines[0], None, STDOUT), *lines[1:], ""]).encode())
+
+    def document(self, value: object, format: str | None = "json") -> None:
+        import json
+
+        text = json.dumps(value, indent=2)
+        if format == "yaml":
+            import yaml
+
+            # By way of JSON, so that a value used twice gets no alias.
+            text = yaml.safe_dump(json.loads(text), sort_keys=False).rstrip("\n")
+        self.result(text)
+
+    def log_requests(self, level: int) -> None:
+        import logging
+
+        say = self._say
+        self._verbose = True
+
+        class Handler(logging.Handler):
+            def emit(self, record: logging.LogRecord) -> None:
+                say("", f"{record.relativeCreated / 1000:7.3f} {record.getMessage()}")
+
+        logger = logging.getLogger("kubectl_safedebug")
+        logger.addHandler(Handler())
+        logger.setLevel(logging.DEBUG if level > 6 else logging.INFO)
+
+    def _step(self, step: StepResult, pod: str) -> None:
+        if not step.ok:
+            output = f"\nIts last output:\n{step.last_output}" if step.last_output else ""
+            self._say("FAILED ", f"{step.name}\n{step.problem}".rstrip() + output, "red", pod=pod)
+        elif not self.quiet:
+            self._say("ok ", step.name, "green", pod=pod)
+
+    def _say(self, head: str, text: str, color: str | None = None, *, pod: str = "", fresh_line: bool = False) -> None:
+        prefix = self.prefix(pod, STDERR)
+        lines = (self._styled(head, color, STDERR) + printable(text)).split("\n")
+        self._outlet.say("".join(f"{prefix}{line}\n" for line in lines), fresh_line=fresh_line)
+
+    def _styled(self, text: str, color: str | None, channel: int) -> str:
+        if not (text and self._outlet.has_color(channel)):
+            return text
+        return click.style(text, fg=color, bold=color in (None, "red", "yellow") or None)
+
+
+def as_ours(caught: Exception) -> SafedebugError:
+    if isinstance(caught, SafedebugError):
+        return caught
+    return SafedebugError(
+        "internal",
+        f"A bug in kubectl-safedebug: {type(caught).__name__}: {caught}",
+        "Run it again with -v 1, and report the traceback.",
+    )
+
+
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]

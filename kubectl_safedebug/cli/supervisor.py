@@ -1,0 +1,96 @@
+"""One run from start to end: its signals, its last error, its report and its exit code.
+
+The work runs in a thread of its own, so that a signal never lands in the middle of a write or of the clean-up.
+"""
+
+import importlib
+import os
+import queue
+import signal
+import threading
+from contextlib import suppress
+
+from kubectl_safedebug.base.deadline import Cancellation
+from kubectl_safedebug.base.errors import FAILED, Cancelled, SafedebugError, UsageError
+from kubectl_safedebug.base.events import Notice
+from kubectl_safedebug.cli.arguments import Arguments
+from kubectl_safedebug.cli.invocation import Invocation
+from kubectl_safedebug.cli.report import Report
+from kubectl_safedebug.cli.screen import Screen
+from kubectl_safedebug.local import terminal
+
+_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_FINISHED = 0
+
+
+def supervise(arguments: Arguments | UsageError, report_path: str | None) -> int:
+    _fill_closed_descriptors()
+    screen, report, cancellation = Screen(), Report(report_path), Cancellation()
+    news: queue.SimpleQueue[int] = queue.SimpleQueue()
+    code, error = FAILED, None
+
+    def work() -> None:
+        nonlocal code, error
+        try:
+            code = _carry_out(arguments, screen, report, cancellation)
+        except Exception as caught:
+            error = screen.failure(caught)
+            code = error.exit_code
+        finally:
+            news.put(_FINISHED)
+
+    for number in _SIGNALS:
+        # As under nohup: what our parent chose to ignore stays ignored.
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda number, _: news.put(number))
+    threading.Thread(target=work, name="work", daemon=True).start()
+    if ended_by := _await_end(news, screen, cancellation):
+        code, error = 128 + ended_by, error or Cancelled()
+    terminal.restore()
+    try:
+        report.write(code, error)
+    except SafedebugError as failure:
+        screen.failure(failure)
+        code = code or FAILED
+    screen.close()
+    return code
+
+
+def _await_end(news: "queue.SimpleQueue[int]", screen: Screen, cancellation: Cancellation) -> int | None:
+    """The first signal, if one came."""
+    first = None
+    while True:
+        try:
+            # Python runs a handler only when this thread wakes, and another thread may have taken the signal.
+            number = news.get(timeout=0.2)
+        except queue.Empty:
+            continue
+        if number == _FINISHED:
+            return first
+        if first is None:
+            first = number
+            screen.hurry()
+            cancellation.cancel()
+            if number == signal.SIGINT:
+                screen.notify(Notice("Cleaning up. Press Ctrl-C again to leave at once."), fresh_line=True)
+        elif number == signal.SIGINT:
+            screen.warn("Left without cleaning up. Our containers end with their lease, or if held, at their TTL.")
+            return first
+
+
+def _carry_out(arguments: Arguments | UsageError, screen: Screen, report: Report, cancellation: Cancellation) -> int:
+    if isinstance(arguments, UsageError):
+        raise arguments
+    call = Invocation(arguments, screen, report, cancellation)
+    if level := call.number("v", 0):
+        screen.log_requests(level)
+    code: int = importlib.import_module(f"kubectl_safedebug.cli.{arguments.subcommand}").run(call)
+    return code
+
+
+def _fill_closed_descriptors() -> None:
+    """Otherwise a socket could become our stdout."""
+    with suppress(OSError):
+        while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+            pass
+        os.close(descriptor)

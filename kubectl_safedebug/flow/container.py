@@ -1,0 +1,168 @@
+"""One container of ours that is in a pod's spec: reaching it, starting commands in it, and telling why it ended."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+
+from kubectl_safedebug.base.deadline import Deadline, backoff
+from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError, UsageError
+from kubectl_safedebug.base.pod import Pod
+from kubectl_safedebug.cluster import pods
+from kubectl_safedebug.cluster.client import Client
+from kubectl_safedebug.cluster.errors import ApiError
+from kubectl_safedebug.cluster.stream import open_exec
+from kubectl_safedebug.flow.command import RemoteCommand, new_nonce
+from kubectl_safedebug.flow.lease import KeeperLink
+from kubectl_safedebug.keeper.framing import Input, wrapped
+from kubectl_safedebug.keeper.marks import Marks
+from kubectl_safedebug.plan.diagnose import why_ended
+from kubectl_safedebug.plan.sight import Sight, whom_to_look_for
+
+ATTEMPT_SECONDS = 15
+"""For one attach or exec to get as far as its first word."""
+_STATUS_LAG = 10
+_FAILED_EXECS = 8
+
+
+def may_pass(error: SafedebugError) -> bool:
+    """Whether an attach or exec that failed so is worth another try: the container may just not be there yet."""
+    if isinstance(error, ApiError):
+        return error.status not in (401, 403)
+    return isinstance(error, ConnectionLost | DeadlineExceeded)
+
+
+class LiveContainer:
+    """A Workplace, once connected."""
+
+    def __init__(self, client: Client, pod: Pod, name: str, marks: Marks) -> None:
+        self._client = client
+        self._lock = threading.Lock()
+        self._commands: list[RemoteCommand] = []
+        self._refusal: SafedebugError | None = None
+        self.pod = pod
+        """As it was when this container started, to tell a restart of the target by."""
+        self.name = name
+        self.marks = marks
+        self.link: KeeperLink | None = None
+        self.sight = Sight()
+        self.finished = False
+        """For a direct container: it was seen to have ended."""
+
+    def connect(self, pod: Pod, deadline: Deadline) -> KeeperLink:
+        """One attempt."""
+        link = KeeperLink(self._client, pod, self.name, self.marks.lease or 0)
+        answer = link.connect(whom_to_look_for(pod, self.marks.target), deadline.within(ATTEMPT_SECONDS))
+        self.pod, self.sight, self.link = pod, Sight.parse(answer), link
+        return link
+
+    def look_again(self, pod: Pod, deadline: Deadline) -> None:
+        self.pod = pod
+        self.sight = Sight.parse(self.ask("hello", whom_to_look_for(pod, self.marks.target), deadline))
+
+    def ask(self, verb: str, argument: object, deadline: Deadline) -> list[str]:
+        answer = self._keeper().ask(verb, argument, deadline)
+        if answer is None:
+            raise self._ended(deadline)
+        return answer
+
+    def start(
+        self,
+        command: Sequence[str],
+        deadline: Deadline,
+        *,
+        stdin: bool = False,
+        terminal: tuple[int, int] | None = None,
+    ) -> RemoteCommand:
+        link = self._keeper()
+        piped: Input = "stream" if link.can_close_stdin else "framed"
+        input: Input = "terminal" if terminal else piped if stdin else "none"
+        failures, pauses = 0, backoff(0.1, 2)
+        while True:
+            if self._refusal:
+                raise self._refusal
+            if link.over:
+                raise self._ended(deadline)
+            try:
+                process = self._exec(command, input, terminal, deadline.within(ATTEMPT_SECONDS))
+                break
+            except SafedebugError as error:
+                # While the keeper can be reached and exec still fails, this is no outage.
+                failures += link.connected
+                if not may_pass(error) or failures >= _FAILED_EXECS:
+                    raise
+                deadline.sleep(next(pauses))
+                if deadline.expired:
+                    raise DeadlineExceeded(
+                        f"Could not start a command in {self.name} in time. Last seen: {error.message}", error.fix
+                    ) from error
+        with self._lock:
+            self._commands = [*(each for each in self._commands if not each.closed), process]
+        try:
+            process.begin(deadline)
+        except BaseException:
+            process.close()
+            raise
+        return process
+
+    def end_commands(self, error: SafedebugError, *, refuse_more: bool) -> None:
+        with self._lock:
+            self._refusal = error if refuse_more else None
+            commands, self._commands = self._commands, []
+        for command in commands:
+            command.abort(error)
+
+    def explain(self, deadline: Deadline, patiently: bool) -> SafedebugError | None:
+        """Why this container is gone, or None if it is not known to be. A stream ends before the status can tell."""
+        link = self.link
+        patience = Deadline.after(_STATUS_LAG if patiently else 2, deadline.cancellation)
+        with suppress(DeadlineExceeded):
+            if link and (patiently or link.connected) and link.ask("ping", "-", patience.within(1)) is not None:
+                return None
+        vague = None
+        while not patience.expired:
+            word = link.last_word if link else ""
+            try:
+                now = pods.reread(self._client, self.pod, patience)
+            except (ConnectionLost, DeadlineExceeded, ApiError):
+                return why_ended(self.pod, self.pod, self.name, self.marks, word)
+            error = why_ended(self.pod, now, self.name, self.marks, word)
+            if error and (error.code != "container-ended" or not self.marks.target):
+                return error
+            if error and not vague:
+                # The target's own end may show one update later.
+                patience = patience.within(1.5)
+            vague = error
+            if not (patiently or vague):
+                break
+            patience.sleep(0.3)
+        return vague
+
+    def _ended(self, deadline: Deadline) -> SafedebugError:
+        return self.explain(deadline, True) or SafedebugError(
+            "container-ended", f"{self.name} has ended.", "Start a new debug session."
+        )
+
+    def _keeper(self) -> KeeperLink:
+        if self.marks.direct:
+            raise UsageError(f"{self.name} is direct, so nothing else can be run in it.", "Use another container.")
+        if self.link is None:
+            raise SafedebugError("container-ended", f"{self.name} is not running.", "Start a new debug session.")
+        return self.link
+
+    def _exec(
+        self, command: Sequence[str], input: Input, terminal: tuple[int, int] | None, deadline: Deadline
+    ) -> RemoteCommand:
+        nonce = new_nonce()
+        words = wrapped(command, nonce, input, self.sight.readable_pid)
+        stream = open_exec(
+            self._client, self.pod.namespace, self.pod.name, self.name, words, deadline, stdin=True, tty=bool(terminal)
+        )
+        process = RemoteCommand(stream, nonce, input, self._keeper(), self.explain)
+        try:
+            if terminal:
+                process.resize(*terminal)
+            process.await_wrapper(deadline)
+        except BaseException:
+            process.close()
+            raise
+        return process

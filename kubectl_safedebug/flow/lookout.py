@@ -1,0 +1,69 @@
+"""Warnings during a started debug session: a sidecar that ends, and the TTL. Neither costs an API request."""
+
+import math
+import threading
+import time
+from functools import partial
+
+from kubectl_safedebug.base.deadline import Cancellation
+from kubectl_safedebug.base.durations import format_duration
+from kubectl_safedebug.base.errors import DeadlineExceeded
+from kubectl_safedebug.base.events import Caution, Notice, Notify
+from kubectl_safedebug.base.text import last_lines
+from kubectl_safedebug.flow.container import LiveContainer
+from kubectl_safedebug.flow.footprint import Footprint
+
+WARNING_SECONDS = 600
+COPY_SECONDS = 60
+"""Kept for the final copy, since the TTL takes the files with it."""
+
+
+class Lookout:
+    def __init__(self, footprint: Footprint, notify: Notify, *, collects: bool) -> None:
+        self._footprint, self._notify, self._collects = footprint, notify, collects
+        self._stopped = Cancellation()
+        self._told: set[str] = set()
+
+    def start(self) -> None:
+        for container in self._footprint.keepers:
+            if container.link and container.marks.role == "sidecar":
+                container.link.on_exit = partial(self._sidecar_ended, container)
+                if container.link.exited is not None:
+                    self._sidecar_ended(container)
+        if math.isfinite(self._footprint.expires):
+            threading.Thread(target=self._mind_the_ttl, name="ttl", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.cancel()
+
+    def _sidecar_ended(self, sidecar: LiveContainer) -> None:
+        link = sidecar.link
+        if link is None or self._stopped.cancelled or sidecar.name in self._told or link.last_word in ("ttl", "stop"):
+            return
+        self._told.add(sidecar.name)
+        if link.over:
+            self._notify(Caution(f"Sidecar {sidecar.marks.name} has ended, and its files are gone."))
+        elif link.exited:
+            said = f" Its last output:\n{last_lines(link.output, 3)}" if link.output.strip() else ""
+            self._notify(Caution(f"The command of sidecar {sidecar.marks.name} exited with {link.exited}.{said}"))
+        else:
+            self._notify(Notice(f"The command of sidecar {sidecar.marks.name} has finished."))
+
+    def _mind_the_ttl(self) -> None:
+        left = self._footprint.expires - time.monotonic()
+        margin = min(COPY_SECONDS, left / 3) if self._collects else 0
+        warning = min(WARNING_SECONDS, (left - margin) / 2)
+        if self._stopped.wait(left - margin - warning):
+            return
+        fate = "and the files are collected" if self._collects else "and its files go with it"
+        self._notify(
+            Caution(f"In {format_duration(warning)} this debug session reaches its TTL. It then ends, {fate}.")
+        )
+        if self._collects and not self._stopped.wait(warning):
+            error = DeadlineExceeded(
+                "The TTL was near, so the command was stopped in time to collect the files.",
+                "Give a longer --ttl.",
+                "ttl",
+            )
+            for container in self._footprint.keepers:
+                container.end_commands(error, refuse_more=True)

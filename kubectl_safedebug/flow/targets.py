@@ -1,0 +1,148 @@
+"""From names, workloads and selectors to pods: by exact name or by owner, never by a near match."""
+
+from collections.abc import Iterable, Iterator
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.base.events import Notice, Notify
+from kubectl_safedebug.base.pod import Json, Pod
+from kubectl_safedebug.base.text import counted
+from kubectl_safedebug.cluster import pods
+from kubectl_safedebug.cluster.client import Client
+from kubectl_safedebug.cluster.errors import ApiError
+from kubectl_safedebug.cluster.paths import resource_path
+from kubectl_safedebug.flow.subject import Subject
+from kubectl_safedebug.keeper.marks import SESSION_LABEL
+from kubectl_safedebug.plan.references import DEPLOYMENT, NODE, POD, REPLICA_SET, SERVICE, Reference
+from kubectl_safedebug.plan.sessions import sessions_in
+
+_OPERATORS = {
+    "In": "{key} in ({values})",
+    "NotIn": "{key} notin ({values})",
+    "Exists": "{key}",
+    "DoesNotExist": "!{key}",
+}
+
+
+def subjects_of(
+    client: Client, reference: Reference, deadline: Deadline, notify: Notify, *, every: bool = False
+) -> list[Subject]:
+    """A named pod or node costs no request."""
+    namespace = reference.namespace or client.namespace
+    if reference.kind in (POD, NODE):
+        return [Subject(client, namespace, reference.name, is_node=reference.kind is NODE)]
+    found = pods_of(client, reference, deadline)
+    if every:
+        return _living(client, found, f"{reference} in namespace {namespace}", notify)
+    pod = _best(found, reference)
+    notify(Notice(f"Using pod {pod.name} of {reference}."))
+    return [Subject.of(client, pod)]
+
+
+def selected(client: Client, selector: str | None, deadline: Deadline, notify: Notify) -> list[Subject]:
+    found = _list(client, client.namespace, {"labelSelector": selector} if selector else {}, deadline)
+    return _living(client, found, f"{f'-l {selector} in ' if selector else ''}namespace {client.namespace}", notify)
+
+
+def one_pod(client: Client, reference: Reference, deadline: Deadline, notify: Notify) -> Pod:
+    pod = _best(pods_of(client, reference, deadline), reference)
+    if reference.kind is not POD:
+        notify(Notice(f"Using pod {pod.name} of {reference}."))
+    return pod
+
+
+def with_sessions(client: Client, reference: Reference, session: str | None, deadline: Deadline) -> list[Subject]:
+    """For `resume` and `stop`: a workload means those of its pods that hold a live debug session."""
+    if reference.kind is POD:
+        return [Subject(client, reference.namespace or client.namespace, reference.name)]
+    return [
+        Subject.of(client, pod)
+        for pod in pods_of(client, reference, deadline)
+        if any(each.stoppable and session in (None, each.id) for each in sessions_in(pod))
+    ]
+
+
+def pods_of(client: Client, reference: Reference, deadline: Deadline) -> Iterator[Pod]:
+    """For a node: the pods that we created on it."""
+    namespace = reference.namespace or client.namespace
+    if reference.kind is POD:
+        yield pods.read_pod(client, namespace, reference.name, deadline)
+        return
+    if reference.kind is NODE:
+        query = {"labelSelector": SESSION_LABEL, "fieldSelector": f"spec.nodeName={reference.name}"}
+        ours = _list(client, namespace, query, deadline)
+        yield from (pod for pod in ours if pod.name.startswith("node-debugger-"))
+        return
+    workload = _read(client, reference, namespace, deadline)
+    query = {"labelSelector": _selector(workload, reference)}
+    owners = {workload["metadata"]["uid"]}
+    if reference.kind is DEPLOYMENT:
+        path = resource_path(REPLICA_SET.plural, namespace, group=REPLICA_SET.group)
+        sets = (item["metadata"] for item in client.pages(path, deadline, query=query, metadata_only=True))
+        owners = {metadata["uid"] for metadata in sets if _owned(metadata, owners)}
+    for pod in _list(client, namespace, query, deadline):
+        if reference.kind is SERVICE or _owned(pod.metadata, owners):
+            yield pod
+
+
+def _list(client: Client, namespace: str, query: dict[str, str], deadline: Deadline) -> Iterator[Pod]:
+    return map(Pod, client.pages(resource_path("pods", namespace), deadline, query=query))
+
+
+def _read(client: Client, reference: Reference, namespace: str, deadline: Deadline) -> Json:
+    kind = reference.kind
+    try:
+        return client.get(resource_path(kind.plural, namespace, reference.name, group=kind.group), deadline)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        raise SafedebugError(
+            "no-such-target",
+            f"There is no {reference} in namespace {namespace}.",
+            f"Check -n, and see `kubectl get {kind.plural}`.",
+        ) from error
+
+
+def _selector(workload: Json, reference: Reference) -> str:
+    selector = (workload.get("spec") or {}).get("selector") or {}
+    labels = selector if reference.kind is SERVICE else selector.get("matchLabels") or {}
+    terms = [f"{key}={value}" for key, value in labels.items()]
+    for term in [] if reference.kind is SERVICE else selector.get("matchExpressions") or []:
+        terms.append(_OPERATORS[term["operator"]].format(key=term["key"], values=",".join(term.get("values") or [])))
+    if not terms:
+        raise SafedebugError("no-pods", f"{reference} has no selector, so it has no pods.", "Name a pod instead.")
+    return ",".join(terms)
+
+
+def _owned(metadata: Json, owners: set[str]) -> bool:
+    return any(owner.get("uid") in owners for owner in metadata.get("ownerReferences") or [])
+
+
+def _is_over(pod: Pod) -> bool:
+    return pod.deleting or pod.phase in ("Succeeded", "Failed")
+
+
+def _best(found: Iterable[Pod], reference: Reference) -> Pod:
+    def rank(pod: Pod) -> tuple[bool, bool, bool, str]:
+        conditions = pod.status.get("conditions") or []
+        ready = any(each.get("type") == "Ready" and each.get("status") == "True" for each in conditions)
+        return _is_over(pod), pod.phase != "Running", not ready, pod.name
+
+    if (pod := min(found, key=rank, default=None)) is None:
+        raise SafedebugError("no-pods", f"{reference} has no pods.", f"See `kubectl describe {reference}`.")
+    return pod
+
+
+def _living(client: Client, found: Iterable[Pod], what: str, notify: Notify) -> list[Subject]:
+    subjects, over = [], 0
+    for pod in found:
+        if _is_over(pod):
+            over += 1
+        else:
+            subjects.append(Subject.of(client, pod))
+    if over:
+        notify(Notice(f"Leaving out {counted(over, 'pod')}, finished or being deleted."))
+    if not subjects:
+        raise SafedebugError("no-pods", f"No live pod matches {what}.", "Check the name or selector, and -n.")
+    # One that has to be waited for must not take the turn of one that is ready.
+    return sorted(subjects, key=lambda subject: not subject.running)
