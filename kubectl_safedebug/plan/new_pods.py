@@ -53,7 +53,7 @@ def node_pod(node: str, namespace: str, options: Options, session: str, profile:
 def with_containers(manifest: Json, containers: list[Json]) -> Json:
     """A container with the name of one that is there takes its place. The others go last, in order."""
     spec = dict(manifest["spec"])
-    unplaced = {container["name"]: container for container in containers}
+    unplaced = {container["name"]: _never_restarted(container, spec) for container in containers}
     for key in ("initContainers", "containers"):
         if key in spec:
             spec[key] = [unplaced.pop(container["name"], container) for container in spec[key]]
@@ -62,6 +62,25 @@ def with_containers(manifest: Json, containers: list[Json]) -> Json:
         # A keeper that has ended must stay ended.
         spec["restartPolicy"] = "Never"
     return manifest | {"spec": spec}
+
+
+def writable_claims(pod: Pod) -> list[str]:
+    """The persistent volume claims that the pod's containers may write to."""
+    mounts = [mount for each in pod.init_containers + pod.containers for mount in each.get("volumeMounts") or []]
+    mounts += [device for each in pod.containers for device in each.get("volumeDevices") or []]
+    written = {mount["name"] for mount in mounts if not mount.get("readOnly")}
+    claims = (
+        volume.get("persistentVolumeClaim") for volume in pod.spec.get("volumes") or [] if volume["name"] in written
+    )
+    return [claim["claimName"] for claim in claims if claim and not claim.get("readOnly")]
+
+
+def _never_restarted(container: Json, spec: Json) -> Json:
+    """A container's own restart policy beats the pod's. An init container without one may have no probe or hook."""
+    dropped = ["restartPolicy", "restartPolicyRules"]
+    if any(each["name"] == container["name"] for each in spec.get("initContainers") or []):
+        dropped += [*_PROBES, "lifecycle"]
+    return {key: value for key, value in container.items() if key not in dropped}
 
 
 def _manifest(name: str, namespace: str, session: str, labels: Json, annotations: Json, spec: Json) -> Json:

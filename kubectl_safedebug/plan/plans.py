@@ -163,6 +163,10 @@ def _copy_warnings(pod: Pod, options: Options) -> tuple[str, ...]:
     warnings = []
     if options.keep_labels and len(pod.labels) > 1:
         warnings.append("The copy keeps its labels: Services may send it traffic, and a controller may adopt it.")
+    if not options.replace and (claims := new_pods.writable_claims(pod)):
+        warnings.append(f"The copy can write to {', '.join(claims)} while the original does, which may damage data.")
+    if any(each["name"] == options.container for each in pod.init_containers):
+        warnings.append(f"{options.container} is an init container: those after it will not start in the copy.")
     if options.replace and pod.container(options.container or ""):
         warnings.append("The replacement will not restart its containers, since one of them becomes ours.")
     return tuple(warnings)
