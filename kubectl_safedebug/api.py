@@ -183,6 +183,12 @@ def list_sessions(
     return client.context, found, unreadable
 
 
+def completion_candidates(what: str, cluster: Cluster, target: Reference | None) -> list[str]:
+    from kubectl_safedebug.flow.candidates import candidates
+
+    return candidates(what, cluster, target)
+
+
 def _several_pods(reference: Reference, found: Sequence[Subject]) -> SafedebugError:
     return SafedebugError(
         "several-sessions",
