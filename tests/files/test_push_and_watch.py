@@ -1,0 +1,71 @@
+"""`--push` and `--watch` through the command, on a real cluster."""
+
+import pytest
+
+from tests.files.cutter import cutting
+from tests.files.sessions import assert_ended, sha256
+from tests.files.trees import many, noise, plant, tree
+from tests.support.cluster import images
+
+MIB = 1 << 20
+
+
+@pytest.mark.streams
+@pytest.mark.parametrize("image", ["busybox", "gnu"])
+def test_files_are_there_with_their_modes_when_the_command_starts(cli, shared_pod, tmp_path, out, image):
+    plant(tmp_path, {"probe.sh": b"#!/bin/sh\nstat -c %a /tmp/kit/key\n"})
+    plant(tmp_path / "kit", files := many(30) | {"big": noise(5 * MIB), "key": b"k"})
+    (tmp_path / "probe.sh").chmod(0o755)
+    (tmp_path / "kit/key").chmod(0o640)
+    done = cli.run(
+        *shared_pod.arguments,
+        *("--image", getattr(images, image), "--push", "probe.sh:/tmp/", "--push", "kit:/tmp/kit"),
+        *("--collect", "/tmp/kit", "--collect-to", "out", "--", "/tmp/probe.sh"),
+    )
+    assert (done.code, done.out) == (0, "640\n"), done
+    assert tree(out / "debug/tmp/kit") == files
+
+
+def test_a_cut_upload_is_sent_again_and_leaves_no_part(cli, cluster, shared_pod, tmp_path):
+    plant(tmp_path, {"big": noise(12 * MIB)})
+    with cutting(cluster, 6 * MIB, lambda relay: not relay.cuts) as relay:
+        look = ("sh", "-c", "ls -A /tmp; sha256sum </tmp/big")
+        done = cli.run(*shared_pod.arguments, "--push", "big:/tmp/big", "--", *look, kubeconfig=relay.kubeconfig)
+    assert (done.code, relay.cuts, done.out.split()) == (0, 1, ["big", sha256(tmp_path / "big"), "-"]), done
+
+
+@pytest.mark.streams
+def test_saves_arrive_while_the_command_runs(cli, shared_pod, tmp_path):
+    plant(tmp_path, {"src/version": b"version-1\n"})
+    show = "until [ -e /tmp/src/new/last ]; do cat /tmp/src/version; sleep 0.1; done"
+    running = cli.start(*shared_pod.arguments, "--push", "src:/tmp/src", "--watch", "--", "sh", "-c", show)
+    running.wait_for("version-1")
+    plant(tmp_path, {"src/version": b"version-2\n"})
+    running.wait_for("version-2")
+    plant(tmp_path, {"src/.version.tmp": b"version-3\n"})
+    (tmp_path / "src/.version.tmp").rename(tmp_path / "src/version")
+    running.wait_for("version-3")
+    plant(tmp_path, {"src/new/last": b""})
+    done = running.finish()
+    assert (done.code, set(done.out.split())) == (0, {"version-1", "version-2", "version-3"}), done
+    assert_ended(shared_pod, done.report)
+
+
+@pytest.mark.parametrize(("mount", "code"), [("small:/data", "read-only"), ("small:/data:rw", "remote-full")])
+def test_a_destination_that_cannot_take_it_says_what_to_do(cli, make_pod, tmp_path, mount, code):
+    pod = make_pod(
+        container={"volumeMounts": [{"name": "small", "mountPath": "/data"}]},
+        volumes=[{"name": "small", "emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}}],
+    )
+    plant(tmp_path, {"big": noise(8 * MIB)})
+    done = cli.run(*pod.arguments, "--mount", mount, "--push", "big:/data/big", "--", "echo", "ran")
+    assert (done.code, done.error_code, done.out) == (125, code, ""), done
+    assert "--mount VOLUME:PATH:rw" in done.err
+    assert pod.exec("ls", "-A", "/data").stdout == ""
+    assert_ended(pod, done.report)
+
+
+def test_a_missing_local_file_is_refused_before_the_pod_is_touched(cli, pod):
+    done = cli.run(*pod.arguments, "--push", "typo.sh:/tmp/", "--", "true")
+    assert (done.code, done.error_code) == (125, "local-read"), done
+    pod.assert_untouched()
