@@ -114,7 +114,11 @@ class Invocation:
 
     def _pairs(self, option: str, *, split: bool = False) -> dict[str, str]:
         """The last one of a name wins."""
-        texts = [piece for text in self.items(option) for piece in (_as_kubectl_splits(text) if split else [text])]
+        # In a script or a preset, a comma is part of the value.
+        typed = self.given.get(option) if split else None
+        texts: list[str] = []
+        for text in self.items(option):
+            texts += _as_kubectl_splits(text) if isinstance(typed, tuple) and text in typed else [text]
         if any("=" not in text or text.startswith("=") for text in texts):
             # The text itself is not shown, since it may be a secret.
             raise UsageError(f"--{option} takes NAME=VALUE.", "Put a name and `=` before the value.")
