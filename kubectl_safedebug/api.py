@@ -7,10 +7,12 @@ from functools import partial
 from typing import Any
 
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.diagnosis import Diagnosis, Repair
 from kubectl_safedebug.base.errors import SafedebugError, UsageError
 from kubectl_safedebug.base.events import Caution, Notify, ignore
 from kubectl_safedebug.base.hooks import Hooks
 from kubectl_safedebug.base.options import Cluster, Options
+from kubectl_safedebug.base.pod import Json
 from kubectl_safedebug.base.text import suggestion
 from kubectl_safedebug.cluster.client import connect
 from kubectl_safedebug.flow import existing, targets
@@ -181,6 +183,25 @@ def list_sessions(
     deadline = Deadline.after(seconds, hooks.cancellation)
     found = list(find_sessions(client, choice.references, choice.selector, all_namespaces, deadline, unreadable))
     return client.context, found, unreadable
+
+
+def doctor(cluster: Cluster, reference: Reference, options: Options, hooks: Hooks) -> Diagnosis:
+    from kubectl_safedebug.flow.doctor import diagnose
+
+    check_options(options, node=reference.kind is NODE)
+    deadline = Deadline.after(options.timeout, hooks.cancellation)
+    return diagnose(connect(cluster, hooks.notify), reference, options, deadline, hooks.notify)
+
+
+def repair(
+    cluster: Cluster, reference: Reference, options: Options, hooks: Hooks, agree: Callable[[Sequence[Json]], None]
+) -> Repair:
+    from kubectl_safedebug.flow.repair import repair
+
+    check_options(options)
+    client = connect(cluster, hooks.notify)
+    pod = targets.one_pod(client, reference, Deadline.after(options.timeout, hooks.cancellation), hooks.notify)
+    return repair(client, pod, options, hooks, agree)
 
 
 def completion_candidates(what: str, cluster: Cluster, target: Reference | None) -> list[str]:

@@ -1,9 +1,10 @@
 """Would a debug session work here, and if not, why. It runs the very checks of a real run, and changes nothing."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from kubectl_safedebug.base.background import in_background
 from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.diagnosis import Diagnosis
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError, UsageError
 from kubectl_safedebug.base.events import Notify, ignore
 from kubectl_safedebug.base.options import Options
@@ -15,25 +16,10 @@ from kubectl_safedebug.flow.permissions import Right, check_rights, needed_right
 from kubectl_safedebug.flow.preflight import Examination, examine, examine_node
 from kubectl_safedebug.flow.targets import subjects_of
 from kubectl_safedebug.plan.references import POD, Reference
-from kubectl_safedebug.virtual.sides import Sides, both_sides, frozen_status
+from kubectl_safedebug.virtual.sides import both_sides, changed, frozen_status
 
 _ORDER = ("api", "permissions", "pod-security", "pod", "target", "cluster", "host", "status", "admission", "plan")
 _ENFORCE = "pod-security.kubernetes.io/enforce"
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    context: str
-    namespace: str
-    findings: tuple[Finding, ...]
-    pod: str | None = None
-    kind: str = "unknown"
-    host_pod: str | None = None
-    containers: tuple[Sides, ...] = ()
-
-    def would_work(self, *, force: bool) -> bool:
-        stopping = ("problem",) if force else ("problem", "risk")
-        return not any(finding.level in stopping for finding in self.findings)
 
 
 def diagnose(client: Client, reference: Reference, options: Options, deadline: Deadline, notify: Notify) -> Diagnosis:
@@ -70,7 +56,7 @@ def _with_examination(diagnosis: Diagnosis, examination: Examination) -> Diagnos
     host, pod = examination.host, examination.pod
     try:
         containers = tuple(both_sides(host, pod))
-        more = [frozen_status(host, pod), *(each.finding for each in containers)]
+        more = [frozen_status(host, pod), *(changed(each, pod) for each in containers)]
         return replace(
             diagnosis,
             findings=(*diagnosis.findings, *examination.findings, *filter(None, more)),

@@ -1,11 +1,12 @@
 """Deliver the containers that an old vcluster skipped. It forwards only the last entry, so each gets that place."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.diagnosis import Repair
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
-from kubectl_safedebug.base.events import Caution, ContainerProgress, Notice
+from kubectl_safedebug.base.events import Caution, Notice
 from kubectl_safedebug.base.hooks import Hooks
 from kubectl_safedebug.base.options import Options
 from kubectl_safedebug.base.pod import Json, Pod
@@ -18,15 +19,8 @@ from kubectl_safedebug.virtual.delivery import GIVE_UP_AFTER
 from kubectl_safedebug.virtual.host import Host, inspect_host
 
 
-@dataclass(frozen=True)
-class Repair:
-    pod: str
-    virtual: bool
-    delivered: tuple[str, ...] = ()
-
-
-def repair(client: Client, pod: Pod, options: Options, hooks: Hooks, agree: Callable[[Sequence[Json]], bool]) -> Repair:
-    """`agree` is shown the containers that would start. Raises if any remains undelivered, unless it declined."""
+def repair(client: Client, pod: Pod, options: Options, hooks: Hooks, agree: Callable[[Sequence[Json]], None]) -> Repair:
+    """`agree` is shown the containers that would start, and raises to decline. Any that stays behind is an error."""
     deadline = Deadline.after(options.timeout, hooks.cancellation)
     refuse_hopeless(pod)
     host = inspect_host(client, pod, options, deadline, hooks.notify)
@@ -41,10 +35,7 @@ def repair(client: Client, pod: Pod, options: Options, hooks: Hooks, agree: Call
             )
             if rights.level == "problem":
                 raise rights.as_error()
-            if not agree(movable):
-                for name, why in hopeless.items():
-                    hooks.notify(Caution(f"Reordering cannot help {name}: {why}"))
-                return Repair(pod.name, host.virtual)
+            agree(movable)
             # The user's time to answer is not ours.
             deadline = Deadline.after(options.timeout, hooks.cancellation)
         for name in (spec["name"] for spec in movable):
@@ -82,12 +73,11 @@ def _why_hopeless(entry: Undelivered, pod: Pod, host: Host) -> str:
 
 def _deliver(client: Client, pod: Pod, name: str, host: Host, deadline: Deadline, hooks: Hooks) -> str:
     """Why it did not arrive, or nothing. The next one may move only once this one is on the host."""
-    hooks.notify(ContainerProgress(name, "adding", "moving it to the end of the list"))
+    hooks.notify(Notice(f"Moving {name} to the end of the list."))
     pod = pods.move_container_last(client, _fresh(client, pod, deadline), name, deadline)
     patience = deadline.within(GIVE_UP_AFTER)
     while not host.witness.arrivals(pod, [name], deadline)[name]:
         if patience.expired:
-            hooks.notify(ContainerProgress(name, "failed", "not delivered"))
             if deadline.expired:
                 raise DeadlineExceeded(
                     f"{name} was moved to the end of the list, but had not reached the host within --timeout.",
@@ -97,7 +87,7 @@ def _deliver(client: Client, pod: Pod, name: str, host: Host, deadline: Deadline
         patience.sleep(0.3)
         if not patience.expired:
             pod = _fresh(client, pod, deadline)
-    hooks.notify(ContainerProgress(name, "ready", "delivered"))
+    hooks.notify(Notice(f"{name} has reached the host."))
     if (pod.container(name) or {}).get("targetContainerName"):
         hooks.notify(Notice(f"A vcluster that skips containers also drops their target, so {name} will not see it."))
     return ""

@@ -1,7 +1,6 @@
 """Each ephemeral container as the virtual cluster and its host see it."""
 
-from dataclasses import dataclass
-
+from kubectl_safedebug.base.diagnosis import Sides
 from kubectl_safedebug.base.outcome import Finding
 from kubectl_safedebug.base.pod import Pod
 from kubectl_safedebug.plan.diagnose import describe
@@ -9,22 +8,22 @@ from kubectl_safedebug.virtual.compare import differences, dropped_target
 from kubectl_safedebug.virtual.host import Host
 
 
-@dataclass(frozen=True)
-class Sides:
-    name: str
-    here: str
-    host: str | None
-    """None on an ordinary cluster."""
-    differences: tuple[str, ...] = ()
-    finding: Finding | None = None
-    """What is wrong with it, if anything."""
-
-
 def both_sides(host: Host, pod: Pod) -> list[Sides]:
     host_pod = host.access.pods[-1].latest if host.access.pods else None
     statuses = pod.status.get("ephemeralContainerStatuses") or []
     entries = [*pod.ephemeral_containers, *(host_pod.ephemeral_containers if host_pod else ()), *statuses]
     return [_sides(host, pod, host_pod, name) for name in dict.fromkeys(entry["name"] for entry in entries)]
+
+
+def changed(container: Sides, pod: Pod) -> Finding | None:
+    if not container.differences:
+        return None
+    asked = pod.container(container.name) or {}
+    if asked.get("targetContainerName") and dropped_target(asked) in container.differences:
+        fix = "vcluster v0.21 and later keep the target."
+    else:
+        fix = "Ask the host's admin which admission webhook changes it."
+    return Finding("earlier", "warning", f"{'; '.join(container.differences)}.", fix, "host-changed")
 
 
 def frozen_status(host: Host, pod: Pod) -> Finding | None:
@@ -55,15 +54,7 @@ def _sides(host: Host, pod: Pod, host_pod: Pod | None, name: str) -> Sides:
     if not (host_pod and arrived):
         known = pod.container_status(name) or not host.kind.never_forwards
         return Sides(name, here, "delivered" if known else "missing")
-    found = differences(asked, arrived) if asked else []
-    if not (asked and found):
-        return Sides(name, here, _state(host_pod, name))
-    if asked.get("targetContainerName") and dropped_target(asked) in found:
-        fix = "vcluster v0.21 and later keep the target."
-    else:
-        fix = "Ask the host's admin which admission webhook changes it."
-    finding = Finding("container", "warning", f"{'; '.join(found)}.", fix, "host-changed")
-    return Sides(name, here, _state(host_pod, name), tuple(found), finding)
+    return Sides(name, here, _state(host_pod, name), tuple(differences(asked, arrived) if asked else ()))
 
 
 def _state(pod: Pod, name: str) -> str:
