@@ -15,6 +15,7 @@ spec:
     each container reached the host.
   caveats: |
     For completion, write this helper into a folder on your PATH:
+      mkdir -p ~/.local/bin
       kubectl safedebug completion > ~/.local/bin/kubectl_complete-safedebug
       chmod +x ~/.local/bin/kubectl_complete-safedebug
   platforms:

@@ -1,7 +1,5 @@
 """What the frozen program runs."""
 
-import sys
-
 from kubectl_safedebug.cli.main import main
 
-sys.exit(main())
+main()
