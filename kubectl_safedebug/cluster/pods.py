@@ -191,10 +191,17 @@ def create_pod(client: Client, manifest: Json, deadline: Deadline, *, dry_run: b
     wanted = Pod(manifest)
     namespace = wanted.namespace or client.namespace
     path, query = resource_path("pods", namespace), _DRY_RUN if dry_run else None
-    try:
-        return _as_pod(client, client.send("POST", path, manifest, deadline, query=query, repeatable=bool(wanted.name)))
-    except ApiError as error:
-        failure = error
+    patience = Patience(deadline, client.notify)
+    while True:
+        try:
+            answer = client.send("POST", path, manifest, deadline, query=query, repeatable=bool(wanted.name))
+            return _as_pod(client, answer)
+        except ApiError as error:
+            failure = error
+        # Two writers that charge the same quota conflict.
+        if failure.reason != "Conflict":
+            break
+        patience.wait(failure)
     # A quota that the first try used up is reported before the clash of names is.
     if not dry_run and failure.status in (403, 409) and (session := wanted.labels.get(SESSION_LABEL)):
         with suppress(ApiError):

@@ -32,7 +32,7 @@ class Route:
         """Whether requests are handed to the proxy as they are. Everything else is tunnelled."""
         self.certificate: bytes | None = None
         """The server's, as last seen."""
-        self._server_name = access.cluster.get("tls-server-name") or self.server.hostname
+        self._server_name = access.cluster.get("tls-server-name")
 
     @property
     def host_header(self) -> str:
@@ -41,9 +41,9 @@ class Route:
     def connect(self, tls: ssl.SSLContext | None, call: Call, *, tunnel: bool = True) -> socket.socket:
         """Raises Unreachable, or an error that trying again would not mend."""
         try:
-            connection = self._reach(call, tunnel)
+            connection = self._reach(tls, call, tunnel)
             if tls:
-                connection = _secure(connection, tls, self._server_name, call)
+                connection = _secure(connection, tls, self._server_name or self.server.hostname, call)
                 self.certificate = connection.getpeercert(binary_form=True)
             return connection
         except (OSError, ValueError, http.client.HTTPException) as error:
@@ -61,7 +61,7 @@ class Route:
             return SafedebugError("tls", message, "Check that it speaks https, and accepts your client certificate.")
         return None
 
-    def _reach(self, call: Call, tunnel: bool) -> socket.socket:
+    def _reach(self, tls: ssl.SSLContext | None, call: Call, tunnel: bool) -> socket.socket:
         proxy = self.proxy
         if proxy is None:
             return _dial(address_of(self.server), call)
@@ -69,7 +69,8 @@ class Route:
             return _through_socks(proxy, address_of(self.server), call)
         connection = _dial(address_of(proxy), call)
         if proxy.scheme == "https":
-            connection = _secure(connection, client_context(), proxy.hostname, call)
+            # kubectl judges the proxy by the cluster's own TLS settings.
+            connection = _secure(connection, tls or client_context(), self._server_name or proxy.hostname, call)
         if tunnel:
             try:
                 _ask_for_tunnel(connection, proxy, _authority(self.server, address_of(self.server)[1]))

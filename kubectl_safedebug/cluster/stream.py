@@ -23,7 +23,8 @@ _PING_EVERY = 5
 _DEAD_AFTER = 22
 _PROBE_TIMEOUT = 5
 _DEAD_AFTER_WITH_INPUT_QUEUED = 300
-_SMALLEST_PIPE = 32 << 10
+_TRICKLE = 4 << 10
+"""Less unanswered input than this is keystrokes or heartbeats, which do not clog a stream."""
 
 
 def open_exec(
@@ -158,8 +159,7 @@ class Stream:
 
     def _judge_silence(self, deadline: Deadline) -> None:
         """Pings queue behind input, so a command that does not read its input looks just like a dead peer."""
-        answered_up_to = int.from_bytes(self._wire.last_pong[:8])
-        if self._written < _SMALLEST_PIPE or answered_up_to == self._written:
+        if self._written - int.from_bytes(self._wire.last_pong[:8]) < _TRICKLE:
             self._lose(f"it answered no ping for {self._silence:.0f} s")
         elif self._silence >= _DEAD_AFTER_WITH_INPUT_QUEUED:
             self._lose(f"it took no input and answered no ping for {self._silence:.0f} s")

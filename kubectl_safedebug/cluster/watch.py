@@ -21,6 +21,8 @@ _SILENCE_ONCE_CAUGHT_OUT = 2.0
 _LONGEST_PAUSE = 2.0
 _POLL = 0.5
 _HEALTHY_AFTER = 5.0
+_ANY_VERSION = "0"
+"""Starts from the server's cache, which may lag. Naming no version would not, but fails on some with an old etcd."""
 
 
 class PodWatch:
@@ -86,16 +88,19 @@ class PodWatch:
     def _follow(self) -> bool:
         """One watch, to its end. True if the next may simply go on from there."""
         pod, heard = self.latest, False
-        query = {"watch": "true", "fieldSelector": f"metadata.name={pod.name}", "allowWatchBookmarks": "true"}
-        if self._version:
-            query["resourceVersion"] = self._version
+        query = {
+            "watch": "true",
+            "fieldSelector": f"metadata.name={pod.name}",
+            "resourceVersion": self._version,
+            "allowWatchBookmarks": "true",
+        }
         request = Request("GET", resource_path("pods", pod.namespace), query)
-        resuming = bool(self._version)
+        resuming = self._version != _ANY_VERSION
         try:
             for line in self._client.transport.lines(request, self._life, self._silence):
                 if not self._take(line):
                     return False
-                # A new watch always opens with the present state, which says nothing of its health.
+                # A watch from any version opens with the present state, which says nothing of its health.
                 heard, resuming = resuming, True
         except Unanswered:
             if self._read_afresh():
@@ -106,7 +111,7 @@ class PodWatch:
                 raise
         except ApiError as error:
             if error.status == 410:
-                self._version = ""
+                self._version = _ANY_VERSION
             elif error.status != 401:
                 self._polling = True
                 self._notify(Notice(f"The pod cannot be watched ({error.status}), so it is polled."))
@@ -121,10 +126,10 @@ class PodWatch:
         except (ValueError, LookupError, TypeError, AttributeError):
             return False
         if kind == "ERROR":
-            self._version = ""
+            self._version = _ANY_VERSION
             return False
-        self._version = version
-        if kind != "BOOKMARK" and pod.name == self.latest.name:
+        self._version = version or _ANY_VERSION
+        if kind != "BOOKMARK" and pod.name == self.latest.name and not _is_older(pod, self.latest):
             self._publish(pod if pod.uid == self.latest.uid else None, deleted=kind == "DELETED")
         return not self.gone
 
@@ -137,8 +142,7 @@ class PodWatch:
             self._life.sleep(max(self._note(error), _POLL))
         if self.latest.version == before:
             return False
-        # Going on from the old version would replay states older than this one.
-        self._version = ""
+        self._version = self.latest.version
         return True
 
     def _publish(self, pod: Pod | None, *, deleted: bool = False) -> None:
@@ -155,3 +159,7 @@ class PodWatch:
             self._said.add(error.message)
             self._notify(Notice(f"{error.message.rstrip('.')}. Still following the pod."))
         return min(error.retry_after, _SILENCE) if isinstance(error, Busy) else 0
+
+
+def _is_older(pod: Pod, than: Pod) -> bool:
+    return pod.version.isdecimal() and than.version.isdecimal() and int(pod.version) < int(than.version)
