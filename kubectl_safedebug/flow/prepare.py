@@ -95,8 +95,18 @@ def _examine_pod(subject: Subject, options: Options, deadline: Deadline, notify:
         if why_wait(pod, options) and rights.result().level == "problem":
             raise rights.result().as_error()
         pod = await_started(client, pod, options, deadline, notify)
-        for earlier in sessions_in(pod):
-            if earlier.resumable:
+        mention = in_background(lambda: _mention_live_sessions(client, pod, deadline.within(2), notify))
+    examination = examine(client, pod, options, deadline, notify, rights)
+    if not options.copy_to:
+        mention.exception()
+    return examination
+
+
+def _mention_live_sessions(client: Client, pod: Pod, deadline: Deadline, notify: Notify) -> None:
+    for earlier in sessions_in(pod):
+        if earlier.resumable:
+            # The status lags by a second, so a script's previous run would seem live. The log does not.
+            last = [each for each in earlier.containers if each.state == "running"][-1]
+            if b"safedebug: stopped" not in pods.log_tail(client, pod, last.name, deadline, lines=1):
                 way = command_line("resume", client, pod, earlier.id)
                 notify(Notice(f"Debug session {earlier.id} is live in this pod. To join it instead: {way}"))
-    return examine(client, pod, options, deadline, notify, rights)

@@ -64,7 +64,7 @@ class Vigil:
             state, details = pod.state(name)
             if details.get("reason") == "ErrImagePull":
                 pull_error = details.get("message", "")
-            container.finished = state == "terminated"
+            container.finished = state == "terminated" or details.get("reason") == "RunContainerError"
             if failure := start_failure(pod, name, container.marks, pull_error):
                 raise failure
             if container.marks.direct and state in ("running", "terminated"):
