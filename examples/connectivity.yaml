@@ -13,7 +13,7 @@ steps:
     run: netstat -ltn | awk '{ print $4 }' | grep ":$PORT$" | grep -Ev '^(127\.|::1:|::ffff:127\.)'
 
   - name: the app answers with 2xx
-    run: wget -S -T 5 -Y off -O /dev/null "http://127.0.0.1:$PORT$URL_PATH" 2>&1
+    run: wget -S -Y off -O /dev/null "http://127.0.0.1:$PORT$URL_PATH" 2>&1
     match: 'HTTP/1\.[01] 2\d\d'
     timeout: 10s
 

@@ -14,7 +14,10 @@ steps:
     spawn: |
       stty -echo; printf 'Password: '; IFS= read -r password; stty echo; echo
       length=$(printf %s "$password" | wc -c)
-      { printf '*2\r\n$4\r\nAUTH\r\n$%d\r\n%s\r\n' "$length" "$password"; cat; } | nc 127.0.0.1 "$PORT"
+      {
+        printf '*2\r\n$4\r\nAUTH\r\n$%d\r\n%s\r\n' "$length" "$password"
+        while read -r line; do echo "$line"; done
+      } | nc 127.0.0.1 "$PORT"
     dialog:
       - expect: 'Password: $'
       - send-env: REDIS_PASSWORD

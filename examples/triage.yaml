@@ -12,14 +12,17 @@ steps:
   - name: take a snapshot
     timeout: 30s
     run: |
-      mkdir -p /tmp/triage && cd /tmp/triage || exit
+      set -e
+      mkdir -p /tmp/triage
+      cd /tmp/triage
       process=/proc/${TARGET_PID:?the target cannot be seen}
-      ps -o pid,ppid,user,stat,rss,time,args > processes.txt
+      ps -o pid,ppid,user,stat,rss,args > processes.txt
       cat $process/status > status.txt
       cat $process/limits > limits.txt
       cat $process/mounts > mounts.txt
-      ls -l $process/fd > open-files.txt
-      netstat -tuan > sockets.txt 2>&1
+      # Files and sockets come and go while these look.
+      ls -l $process/fd > open-files.txt || true
+      netstat -tuan > sockets.txt 2>&1 || true
       for thread in $process/task/*; do
         echo "${thread##*/} $(cat $thread/comm) $(cat $thread/wchan)"
       done > threads.txt 2>&1

@@ -1,5 +1,7 @@
 """`kubectl safedebug TARGET...`: check the request, then hand it to one pod or to many."""
 
+import os
+
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.base.options import Options
 from kubectl_safedebug.cli.intent import settled_options
@@ -35,7 +37,10 @@ def _check(call: Invocation, options: Options, references: tuple[Reference, ...]
         raise UsageError("-o only works with --dry-run.", "For a run's results as JSON, use --report FILE.")
     if call.number("parallel", 1) < 1:
         raise UsageError("--parallel must be at least 1.", "Leave it out for 10 at a time.")
-    if options.stdin and not options.tty and {"-", "/dev/stdin"} & {call.text("script"), *call.items("filename")}:
+    inputs = [*filter(None, (call.text("script"), call.text("custom"))), *call.items("filename")]
+    if (record := call.text("record")) and os.path.realpath(record) in map(os.path.realpath, inputs):
+        raise UsageError(f"--record would overwrite {record}.", "Give the recording another name.")
+    if options.stdin and not options.tty and {"-", "/dev/stdin"}.intersection(inputs):
         raise UsageError("Stdin cannot be both a file to read and the command's input.", "Drop -i, or name a file.")
     for name in ("copy-to", "record") if many else ():
         if name in call.values and not options.tty:

@@ -37,7 +37,9 @@ class Invocation:
 
             from_script, self.steps = load_script(path)
         if arguments.subcommand != "completion":
-            self.values = merge_options(self.given, from_script)
+            kinds = (word.lower().partition("/")[0] for word in self.words)
+            maybe_node = "filename" in self.given or any(kind in ("no", "node", "nodes") for kind in kinds)
+            self.values = merge_options(self.given, from_script, maybe_node=maybe_node)
         screen.quiet = self.flag("quiet")
         if arguments.subcommand in ("debug", "resume"):
             report.path = self.text("report")
@@ -70,7 +72,7 @@ class Invocation:
 
             if "selector" in self.values:
                 raise UsageError("Both -f and -l were given.", "Give one or the other.")
-            found = tuple(dict.fromkeys(found + load_manifest_targets(paths)))
+            found = tuple(dict.fromkeys(found + load_manifest_targets(paths, self.text("namespace"))))
         return found
 
     def reference(self) -> Reference:

@@ -13,7 +13,8 @@ LARGEST_MANIFEST = 8 << 20
 _SUFFIXES = (".json", ".yaml", ".yml")
 
 
-def load_manifest_targets(paths: Sequence[str]) -> tuple[Reference, ...]:
+def load_manifest_targets(paths: Sequence[str], namespace: str | None = None) -> tuple[Reference, ...]:
+    """`namespace` is the one that the user named, if any."""
     found = [
         target
         for path in paths
@@ -23,6 +24,12 @@ def load_manifest_targets(paths: Sequence[str]) -> tuple[Reference, ...]:
     ]
     if paths and not found:
         raise UsageError(f"There is no object in {', '.join(paths)}.", "Give -f the manifest of a pod.")
+    for target in found:
+        if namespace and target.namespace not in (None, namespace):
+            raise UsageError(
+                f"The manifest has {target} in namespace {target.namespace}, and --namespace says {namespace}.",
+                "Drop --namespace, or make the two agree.",
+            )
     return tuple(dict.fromkeys(found))
 
 

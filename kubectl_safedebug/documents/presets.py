@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.base.option_table import Values
+from kubectl_safedebug.base.option_table import OPTIONS, Values
 from kubectl_safedebug.base.text import suggestion
 
 IMAGE_VARIABLE = "KUBECTL_SAFEDEBUG_IMAGE"
@@ -16,6 +16,7 @@ _FILE_NAMES = ("config.yaml", "config.yml", "config.json")
 # Adding to these would run on a cluster, or with a right, that the command line did not name.
 _REPLACED_LISTS = ("context", "as-group")
 _NAMED_LISTS = ("sidecar", "sidecar-command", "sidecar-ready")
+_FOR_COPIES = ("same-node", "share-processes", *(name for name in OPTIONS if name.startswith("keep-")))
 _OPPOSITES = {"target": "no-target", "no-target": "target"}
 
 
@@ -29,7 +30,7 @@ def preset_names() -> list[str]:
     return sorted(_load_config().presets)
 
 
-def merge_options(command_line: Values, script: Values) -> Values:
+def merge_options(command_line: Values, script: Values, *, maybe_node: bool = False) -> Values:
     """With `copy-to`, an image that was only a default comes back as `default-image`."""
     config = _load_config()
     asked = _over(_over(_preset(config, command_line, script), script), command_line)
@@ -38,7 +39,17 @@ def merge_options(command_line: Values, script: Values) -> Values:
     if "copy-to" in asked and "image" in standing:
         # A copy's own container keeps its image unless this very run names another.
         standing["default-image"] = standing.pop("image")
-    return _over(standing, asked)
+    idle = _without_meaning(_over(standing, asked), maybe_node)
+    return _over({name: value for name, value in standing.items() if name not in idle}, asked)
+
+
+def _without_meaning(values: Values, maybe_node: bool) -> tuple[str, ...]:
+    """Options that this kind of run would refuse. As defaults they are left out, since nobody could drop them."""
+    if "copy-to" in values:
+        return ()
+    if (values.get("direct") or values.get("arguments-only")) and not (maybe_node or "sidecar" in values):
+        return (*_FOR_COPIES, "lease", "ttl", "keep", "command-timeout")
+    return _FOR_COPIES
 
 
 def _over(lower: Values, higher: Values) -> Values:

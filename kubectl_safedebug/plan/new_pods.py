@@ -11,7 +11,7 @@ HOST_ROOT = {"name": "host-root", "mountPath": "/host"}
 _PROBES = {"livenessProbe": "keep_liveness", "readinessProbe": "keep_readiness", "startupProbe": "keep_startup"}
 
 
-def pod_copy(original: Pod, options: Options, session: str) -> Json:
+def pod_copy(original: Pod, options: Options, session: str, *, images_only: bool = False) -> Json:
     spec = copy.deepcopy(original.spec)
     spec.pop("ephemeralContainers", None)
     if not options.same_node:
@@ -19,14 +19,18 @@ def pod_copy(original: Pod, options: Options, session: str) -> Json:
     _set_images(spec, original, options)
     # kubectl's legacy profile drops the labels and nothing else, whatever the --keep flags say.
     legacy = options.profile == "legacy"
-    if not legacy:
-        _strip(spec, options)
+    # With no debug container, kubectl applies no profile at all.
+    as_it_was = legacy or images_only
+    if not as_it_was:
+        _drop_probes(spec, options)
+    if not (legacy or options.keep_init_containers):
+        spec.pop("initContainers", None)
     if options.share_processes is not None:
         spec["shareProcessNamespace"] = options.share_processes
-    elif not legacy and not spec.get("hostPID"):
+    elif not (as_it_was or spec.get("hostPID")):
         spec.setdefault("shareProcessNamespace", True)
     labels = original.labels if options.keep_labels and not legacy else {}
-    annotations = original.annotations if options.keep_annotations or legacy else {}
+    annotations = original.annotations if options.keep_annotations or as_it_was else {}
     annotations = {
         key: value
         for key, value in annotations.items()
@@ -108,9 +112,7 @@ def _set_images(spec: Json, original: Pod, options: Options) -> None:
         container["image"] = options.set_image.get(container["name"], container["image"])
 
 
-def _strip(spec: Json, options: Options) -> None:
-    if not options.keep_init_containers:
-        spec.pop("initContainers", None)
+def _drop_probes(spec: Json, options: Options) -> None:
     for container in spec["containers"]:
         for probe, flag in _PROBES.items():
             if not getattr(options, flag):

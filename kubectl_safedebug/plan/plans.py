@@ -64,10 +64,11 @@ def ephemeral_plans(
 
 
 def copy_plans(original: Pod, options: Options, session: str, imported_names: Collection[str] = ()) -> list[Plan]:
-    bare = new_pods.pod_copy(original, options, session)
+    bare = new_pods.pod_copy(original, options, session, images_only=only_changes_images(options))
     pod = Pod(bare)
     plan = Plan(session, pod.namespace, pod.name, (), "", manifest=bare, ephemeral=False)
-    plan = replace(plan, replaces=original.name if options.replace else None, warnings=_copy_warnings(pod, options))
+    warnings = _copy_warnings(original, pod, options)
+    plan = replace(plan, replaces=original.name if options.replace else None, warnings=warnings)
     if only_changes_images(options):
         return [plan]
     _refuse_windows(is_windows(pod), f"Pod {original.name}", options)
@@ -159,10 +160,12 @@ def _refuse_blocked_sidecars(pod: Pod, options: Options) -> None:
         )
 
 
-def _copy_warnings(pod: Pod, options: Options) -> tuple[str, ...]:
+def _copy_warnings(original: Pod, pod: Pod, options: Options) -> tuple[str, ...]:
     warnings = []
     if options.keep_labels and len(pod.labels) > 1:
         warnings.append("The copy keeps its labels: Services may send it traffic, and a controller may adopt it.")
+    if options.replace and original.labels.keys() - pod.labels.keys():
+        warnings.append("The replacement loses its labels, so no Service will send it traffic. See --keep-labels.")
     if not options.replace and (claims := new_pods.writable_claims(pod)):
         warnings.append(f"The copy can write to {', '.join(claims)} while the original does, which may damage data.")
     if any(each["name"] == options.container for each in pod.init_containers):

@@ -51,7 +51,7 @@ def run_steps(
 
     for step in steps:
         deadline.raise_if_cancelled()
-        shown = _Shown(output, recorder, secrets, whole_lines=isinstance(step, Dialog))
+        shown = _Shown(output, recorder, secrets)
         if recorder:
             recorder.write_plain(f"\x1b[1m# {printable(step.name)}\x1b[0m\n".encode())
         try:
@@ -70,9 +70,10 @@ def run_steps(
 class _Shown:
     """One step's output on its way to the user, the recording and a failure's message. No secret gets past it."""
 
-    def __init__(self, output: Sink, recorder: Recorder | None, secrets: Sequence[str], *, whole_lines: bool) -> None:
+    def __init__(self, output: Sink, recorder: Recorder | None, secrets: Sequence[str]) -> None:
         self.longest_secret = max(map(len, secrets), default=0)
-        self._output, self._recorder, self._whole_lines = output, recorder, whole_lines
+        self._output, self._recorder = output, recorder
+        self._in_a_line: set[int] = set()
         self._maskers = {channel: Masker(secrets) for channel in (STDOUT, STDERR)}
         self._tail = b""
 
@@ -82,18 +83,15 @@ class _Shown:
     def close(self) -> None:
         for channel, masker in self._maskers.items():
             self._pass_on(channel, masker.flush())
-        if self._tail[-1:] in (b"", b"\n"):
-            return
-        if self._whole_lines:
-            self._pass_on(STDOUT, b"\n")
-        elif self._recorder:
-            self._recorder.write_plain(b"\n")
+            # Or the step's result, and the next step's output, would start in the middle of a line.
+            self._pass_on(channel, b"\n" if channel in self._in_a_line else b"")
 
     def last_lines(self) -> str:
         return last_lines(self._tail)
 
     def _pass_on(self, channel: int, data: bytes) -> None:
         if data:
+            (self._in_a_line.discard if data.endswith(b"\n") else self._in_a_line.add)(channel)
             self._tail = (self._tail + data[-_KEPT_OUTPUT:])[-_KEPT_OUTPUT:]
             if self._recorder:
                 self._recorder.write_plain(data)

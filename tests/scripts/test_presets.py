@@ -60,6 +60,14 @@ def test_a_default_image_does_not_count_as_named_for_a_copy():
     assert (merged.get("image"), merged["default-image"]) == (None, "from-defaults")
 
 
+def test_a_default_that_has_no_meaning_for_a_run_does_not_stop_it(write):
+    write("defaults: {ttl: 60, same-node: true}", "kubectl-safedebug/config.yaml")
+    assert merge_options({}, {}) == {"ttl": 60}
+    assert merge_options({"direct": True}, {}) == {"direct": True}
+    assert merge_options({"direct": True}, {}, maybe_node=True) == {"direct": True, "ttl": 60}
+    assert merge_options({"copy-to": "x"}, {}) == {"copy-to": "x", "ttl": 60, "same-node": True}
+
+
 def test_a_script_cannot_reach_a_forbidden_option_through_a_preset():
     with pytest.raises(UsageError, match="preset prod, which sets context"):
         merge_options({}, {"preset": "prod"})

@@ -47,7 +47,7 @@ def dialog(command, *turns, **keys):
 
 def test_steps_run_in_order_and_their_streams_stay_apart(run, seen):
     assert run({"run": "echo a; echo b >&2"}, {"run": "printf c; exit 7", "exit": [0, 7], "name": "seven"}) == 0
-    assert seen.output == {STDOUT: b"a\nc", STDERR: b"b\n"}
+    assert seen.output == {STDOUT: b"a\nc\n", STDERR: b"b\n"}
     assert [(each.name, each.ok, each.exit_code) for each in seen.results][1] == ("seven", True, 7)
     assert [event.result for event in seen.events] == seen.results
 
