@@ -134,6 +134,7 @@ class _Run:
 
 def _verdict(outcome: PodOutcome) -> str:
     own = [] if outcome.exit_code is None else [f"exit {outcome.exit_code}"]
+    own += [f"failed: {step.name}" for step in outcome.steps if not step.ok]
     if isinstance(outcome.error, Cancelled):
         return "interrupted" if outcome.session else "not started"
     return ", ".join(own + ([f"error: {outcome.error.code}"] if outcome.error else [])) or "done"

@@ -14,6 +14,7 @@ from kubectl_safedebug.documents.nodes import QUOTE_IT, Node
 from kubectl_safedebug.documents.option_values import NOT_IN_SCRIPTS, read_options
 from kubectl_safedebug.documents.parsing import check_version, load_document
 from kubectl_safedebug.plan.validation import LONGEST_TIME, runs_direct
+from kubectl_safedebug.scripting.patterns import Pattern
 from kubectl_safedebug.scripting.steps import Collect, Dialog, Expect, Push, Run, Send, SendEnv, Step, Turn
 
 SCRIPT_KEYS = ("version", "options", "steps", "$schema")
@@ -153,12 +154,12 @@ def _shortened(text: str) -> str:
     return first[:_LONGEST_NAME] + (" ..." if rest or len(first) > _LONGEST_NAME else "")
 
 
-def _pattern(node: Node, what: str) -> re.Pattern[str]:
+def _pattern(node: Node, what: str) -> Pattern:
     if not (text := node.text(what)):
         raise node.error(f"{what} is empty, so anything would pass.", f"Give it a regular expression. {QUOTE_IT}")
     try:
-        return re.compile(text, re.MULTILINE)
-    except (re.error, RecursionError, OverflowError) as error:
+        return Pattern(text)
+    except ValueError as error:
         raise node.error(
             f"{what} is not a regular expression: {error}.", "Put a backslash before a literal ( ) [ ] * + or ?"
         ) from None

@@ -35,7 +35,7 @@ class _PlainSpawn(Spawn):
 
     def await_one(self, patterns: list[Any], deadline: Deadline) -> bool:
         """False once the deadline has passed. In short waits, since pexpect keeps all it has read until a match."""
-        while self.expect([TIMEOUT, *patterns], timeout=deadline.remaining(0.5)) == 0:
+        while self.expect_list([TIMEOUT, *patterns], timeout=deadline.remaining(0.5)) == 0:
             if deadline.expired:
                 return False
             self._before = io.StringIO()

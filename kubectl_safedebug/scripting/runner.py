@@ -1,7 +1,6 @@
 """A script's steps, one after another, until the first that fails."""
 
 import os
-import re
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Protocol
@@ -14,6 +13,7 @@ from kubectl_safedebug.base.outcome import StepResult
 from kubectl_safedebug.base.process import STDERR, STDOUT, Process, Sink, Workplace
 from kubectl_safedebug.base.text import last_lines, printable
 from kubectl_safedebug.scripting.masking import Masker
+from kubectl_safedebug.scripting.patterns import Pattern
 from kubectl_safedebug.scripting.recorder import Recorder
 from kubectl_safedebug.scripting.steps import Collect, Dialog, Push, Run, Step, secret_variables
 
@@ -101,7 +101,7 @@ class _Shown:
 class _Search:
     """Looks for a pattern in output of any length. Past twice the window, it does so in pieces that overlap."""
 
-    def __init__(self, pattern: re.Pattern[str] | None) -> None:
+    def __init__(self, pattern: Pattern | None) -> None:
         self._pattern = pattern
         self._data = bytearray()
 

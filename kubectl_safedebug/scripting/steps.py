@@ -1,13 +1,16 @@
 """A script's steps, as values. Times are seconds."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kubectl_safedebug.scripting.patterns import Pattern
 
 
 @dataclass(frozen=True)
 class Expect:
-    pattern: re.Pattern[str]
+    pattern: "Pattern"
     timeout: float | None = None
 
 
@@ -43,7 +46,7 @@ class _Command(_Named):
 
 @dataclass(frozen=True)
 class Run(_Command):
-    match: re.Pattern[str] | None = None
+    match: "Pattern | None" = None
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,14 @@ from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded
 from kubectl_safedebug.base.process import STDERR, STDOUT
 from kubectl_safedebug.documents.scripts import load_script
+from kubectl_safedebug.scripting import patterns
 from kubectl_safedebug.scripting.recorder import Recorder
 from kubectl_safedebug.scripting.runner import run_steps
 from kubectl_safedebug.scripting.spawn import Spawn
 from tests.scripts.local_shell import LocalProcess, LocalStage
 
 SECRET = "c0rrect-h0rse"
+SLOW = r"^(\d|\d\d)+\d[a-z]"
 
 
 @pytest.fixture
@@ -96,6 +98,13 @@ def test_a_cancelled_step_is_reported_before_the_error_is_raised(run, seen, step
     with pytest.raises(Cancelled):
         run(step, deadline=Deadline.after(60, cancellation), on_output=cancellation.cancel)
     assert [result.ok for result in seen.results] == [False]
+
+
+@pytest.mark.parametrize("step", [{"run": "seq -s '' 50", "match": SLOW}, dialog("seq -s '' 50", f"expect: {SLOW}")])
+def test_a_pattern_that_would_search_for_ever_is_given_up_on(run, monkeypatch, step):
+    monkeypatch.setattr(patterns, "LONGEST_SEARCH", 0.1)
+    with pytest.raises(DeadlineExceeded, match="The search for"):
+        run(step)
 
 
 def test_a_prompt_wrapped_in_escapes_matches_and_no_escape_reaches_the_user(run, seen):

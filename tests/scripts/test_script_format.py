@@ -101,6 +101,7 @@ WRONG_SHAPE = [
     ("steps:\n- spawn: a\n  dialog:\n  - send-env: $PW", "line 4: send-env takes the name of a variable"),
 ]
 WRONG_VALUE = [
+    ("steps:\n- run: a\n  match: a{100000000}", "a repeat count must be below 10000"),
     ("steps:\n- run: a\n  match: '('", "line 3: match is not a regular expression"),
     ("steps:\n- run: a\n  match: ''", "line 3: match is empty"),
     ("steps:\n- run: a\n  timeout: 0", "line 3: timeout must be more than 0"),

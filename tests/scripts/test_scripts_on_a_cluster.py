@@ -125,6 +125,7 @@ def test_one_script_from_stdin_runs_on_every_pod_and_each_has_its_own_result(clu
     results = {pod["pod"]: [step["ok"] for step in pod["steps"]] for pod in done.report["pods"]}
     assert results == {web.name: [True, True], other.name: [True, False]}
     assert {f"[{web.name}] one", f"[{web.name}] app", f"[{other.name}] named-user"} <= set(done.out.splitlines())
+    assert "exit 1, failed: wget -qO- localhost:8080" in done.err
 
 
 @pytest.mark.parametrize("way", ["<(cat script.yaml)", "/dev/stdin < script.yaml", "- < script.yaml", "link"])
