@@ -56,9 +56,10 @@ def profile_context(profile: str, existing: Json, *, node: bool = False) -> Json
 
 def auto_candidates(pod: Pod, target: str | None, run_as: str | None, *, cautious: bool) -> list[Privilege]:
     """Most useful first. `cautious` is for a virtual cluster whose host cannot be asked: one refusal may be fatal."""
-    own = _own_context(pod, target or pod.containers[0]["name"])
+    measure = target or pod.containers[0]["name"]
+    own = _own_context(pod, measure)
     may_add = not (cautious or pod.spec.get("hostPID"))
-    uid, gid = parse_run_as(run_as) if run_as else identity(pod, target)
+    uid, gid = parse_run_as(run_as) if run_as else identity(pod, measure if cautious else target)
     non_root = _non_root(pod, own, uid or SPARE_UID, gid if uid else None)
     if uid and (run_as or gid is not None):
         candidates = [non_root]
