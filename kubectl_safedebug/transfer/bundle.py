@@ -5,19 +5,17 @@ Whatever tar leaves out, or leaves in doubt, is handed back to be read by itself
 """
 
 import stat
-import tarfile
 from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import IO, cast
+from collections.abc import Iterable
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.process import Workplace
 from kubectl_safedebug.transfer.landing import Draft, Landing
 from kubectl_safedebug.transfer.remote import Output, garbled, running_on, shell
-from kubectl_safedebug.transfer.survey import Entry
+from kubectl_safedebug.transfer.survey import Entry, text
+from kubectl_safedebug.transfer.tar_headers import BLOCK, FILE, LINK, Member, members
 
 _PADDED = (b"padding with zeros", b"Read error")
-_LONGEST_HEADER = 1 << 17
 
 
 class Bundles:
@@ -42,7 +40,7 @@ class Bundles:
         sources = [entry.source for entry in self.waiting]
         try:
             with running_on(self._place, shell("bundle.sh"), sources, self._deadline) as output:
-                for member in _members(output):
+                for member in members(output):
                     self._take(member, output, ending_in_zero)
                 exit_code = output.finish()
             if exit_code == 0 or not (len(output.errors) > 60000 or any(sign in output.errors for sign in _PADDED)):
@@ -53,21 +51,17 @@ class Bundles:
                 self._give_up(draft)
         return exit_code == 0
 
-    def _take(self, member: tarfile.TarInfo, output: Output, ending_in_zero: list[Draft]) -> None:
-        source = b"/" + member.name.encode(errors="surrogateescape").lstrip(b"/")
+    def _take(self, member: Member, output: Output, ending_in_zero: list[Draft]) -> None:
+        source = b"/" + member.name.strip(b"/")
         if not self.waiting or self.waiting[0].source != source:
             if not any(entry.source == source for entry in self.waiting):
-                raise garbled(f"{member.name!r} unasked")
+                raise garbled(f"{text(member.name)!r} unasked")
             while self.waiting[0].source != source:
                 self.left_out.append(self.waiting.popleft())
         entry = self.waiting.popleft()
-        if member.isreg() and stat.S_ISREG(entry.mode) and member.sparse is None:
+        if member.kind == FILE and stat.S_ISREG(entry.mode):
             self._receive(entry, member.size, output, ending_in_zero)
-        elif not (
-            member.issym()
-            and stat.S_ISLNK(entry.mode)
-            and self._landing.link(entry, member.linkname.encode(errors="surrogateescape"))
-        ):
+        elif not (member.kind == LINK and stat.S_ISLNK(entry.mode) and self._landing.link(entry, member.link)):
             self.left_out.append(entry)
 
     def _receive(self, entry: Entry, size: int, output: Output, ending_in_zero: list[Draft]) -> None:
@@ -75,7 +69,7 @@ class Bundles:
         try:
             while draft.size < size and (piece := output.some(size - draft.size)):
                 self._landing.write(draft, piece)
-            output.read(-size % tarfile.BLOCKSIZE)
+            output.read(-size % BLOCK)
         except BaseException:
             self._give_up(draft)
             raise
@@ -90,34 +84,3 @@ class Bundles:
     def _give_up(self, draft: Draft) -> None:
         self._landing.discard(draft)
         self.left_out.append(draft.entry)
-
-
-class _Headers:
-    """What tarfile may do with the stream: read a header of bounded length, and never seek."""
-
-    def __init__(self, output: Output) -> None:
-        self.tell = output.tell
-        self.allowance = _LONGEST_HEADER
-        self._output = output
-
-    def read(self, size: int) -> bytes:
-        self.allowance -= size
-        if self.allowance < 0:
-            raise garbled("a header of impossible length")
-        return self._output.read(size)
-
-    def seek(self, position: int) -> None:
-        raise tarfile.StreamError("the stream ended inside a header")
-
-
-def _members(output: Output) -> Iterator[tarfile.TarInfo]:
-    """The headers of one archive after another. The caller reads each member's data from `output`."""
-    headers = _Headers(output)
-    try:
-        archive = tarfile.TarFile(fileobj=cast(IO[bytes], headers), encoding="utf-8", ignore_zeros=True)
-        while member := archive.next():
-            archive.members.clear()  # type: ignore[attr-defined]
-            yield member
-            headers.allowance = _LONGEST_HEADER
-    except (tarfile.TarError, ValueError, IndexError, RecursionError):
-        return

@@ -9,6 +9,7 @@ from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.base.events import Caution, Notify
 from kubectl_safedebug.base.outcome import CollectedFile
 from kubectl_safedebug.base.process import Workplace
+from kubectl_safedebug.transfer.bundle import Bundles
 from kubectl_safedebug.transfer.destination import require_room, write_failure
 from kubectl_safedebug.transfer.landing import Landing
 from kubectl_safedebug.transfer.progress import Progress, some_of
@@ -83,8 +84,6 @@ def _fetch(place: Workplace, entries: Sequence[Entry], landing: Landing, retries
             special.append(entry)
 
     if len(small) > FEW or any(stat.S_ISLNK(entry.mode) for entry in small):
-        from kubectl_safedebug.transfer.bundle import Bundles  # tarfile is slow to import
-
         bundles = Bundles(place, small, landing, retries.deadline)
         retries.run(bundles.fetch, lambda: -len(bundles.waiting))
         small = bundles.left_out

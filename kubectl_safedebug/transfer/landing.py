@@ -76,7 +76,8 @@ class Landing:
         self._name_from = 0 if absolute else 1
         self._folders = {b"": os.path.join(folder, "")}
         self._drafts: set[Draft] = set()
-        self._draft_names = map(f".safedebug-{os.urandom(6).hex()}-{{}}.part".format, itertools.count())
+        self._draft_name = f".safedebug-{os.urandom(6).hex()}"
+        self._draft_number = 0
         self._unchecked = 0
 
     def __enter__(self) -> Self:
@@ -105,7 +106,10 @@ class Landing:
         return self._folders[name]
 
     def begin(self, entry: Entry) -> Draft:
-        draft = Draft(entry, self.folder(entry.name.rpartition(b"/")[0]) + next(self._draft_names))
+        # A file system is quicker with a name that it has just seen.
+        self._draft_number += bool(self._drafts)
+        folder = self.folder(entry.name.rpartition(b"/")[0])
+        draft = Draft(entry, f"{folder}{self._draft_name}-{self._draft_number}.part")
         self._drafts.add(draft)
         self._unchecked += 4096
         return draft

@@ -42,7 +42,6 @@ class Output:
         self._deadline = deadline
         self._chunk = b""
         self._used = 0
-        self._received = 0
         self._ended = False
 
     def _receive(self) -> bytes:
@@ -53,7 +52,6 @@ class Output:
             if item is None:
                 self._ended = True
             elif item[0] == STDOUT:
-                self._received += len(item[1])
                 return item[1]
             else:
                 self.errors = (self.errors + item[1])[-65536:]
@@ -74,9 +72,6 @@ class Output:
             self.process.write(waiting, self._deadline.within(STALL_SECONDS))
         self.process.close_stdin(self._deadline.within(STALL_SECONDS))
 
-    def tell(self) -> int:
-        return self._received - len(self._chunk) + self._used
-
     def some(self, at_most: int) -> bytes:
         """Whatever is at hand, which is nothing only at the end."""
         if self._used == len(self._chunk):
@@ -87,9 +82,8 @@ class Output:
 
     def read(self, size: int) -> bytes:
         """`size` bytes, or fewer at the end."""
-        if not 0 <= size <= _LONGEST_RECORD:
-            raise garbled("a header of impossible length")
-        data = self.some(size) if size else b""
+        data = self._chunk[self._used : self._used + size]
+        self._used += len(data)
         while len(data) < size and (more := self.some(size - len(data))):
             data += more
         return data

@@ -68,6 +68,16 @@ def test_a_tar_that_sends_rubbish_is_done_without(gnu_place, remote, out, fetch,
     assert tree(out) == FILES
 
 
+@pytest.mark.parametrize("form", ["gnu", "pax", "ustar"])
+def test_each_format_of_tar_is_read_with_its_long_names(gnu_place, remote, out, fetch, events, form):
+    link = Path("ü" * (9 if form == "ustar" else 90))
+    plant(remote, files := many(12, "d/" + "long" * 25) | {"d/link": link})
+    gnu_place.replace_tool("tar", f'exec /bin/tar "$@" --format={form}')
+    gnu_place.replace_tool("cat", "exit 1")
+    fetch(gnu_place, "d")
+    assert (tree(out), events.cautions) == (files, "")
+
+
 @pytest.mark.parametrize("kind", [tarfile.GNUTYPE_LONGNAME, tarfile.XHDTYPE])
 def test_a_header_that_asks_for_gigabytes_of_memory_is_refused(gnu_place, remote, fetch, kind):
     plant(remote, FILES)
