@@ -36,7 +36,7 @@ def resolve(flags: Cluster) -> Access:
     cluster = _named(config.clusters, flags.cluster or context.get("cluster"), "cluster", required=bool(flags.cluster))
     user = _named(config.users, user_name, "user", required=bool(flags.user))
     if not (flags.server or cluster.get("server")):
-        cluster, user = _without_server(config, name, cluster, user)
+        cluster, user = _without_server(config, flags, name, cluster, user)
     cluster, user = _cluster_with_flags(cluster, flags), _user_with_flags(user, flags)
     _refuse_conflicts(cluster, user)
     server = parse_url(cluster["server"], ("https", "http"), "The server's address")
@@ -54,7 +54,7 @@ def _named(entries: dict[str, Json], name: str | None, kind: str, *, required: b
     return entries.get(name or "", {})
 
 
-def _without_server(config: Kubeconfig, context: str, cluster: Json, user: Json) -> tuple[Json, Json]:
+def _without_server(config: Kubeconfig, flags: Cluster, context: str, cluster: Json, user: Json) -> tuple[Json, Json]:
     if context:
         raise bad_config(f"The context {context!r} leads to no cluster with a server.", "Set one, or pass --server.")
     if _in_pod():
@@ -62,7 +62,7 @@ def _without_server(config: Kubeconfig, context: str, cluster: Json, user: Json)
         cluster = {"server": f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"}
         if os.path.exists(f"{_ACCOUNT}/ca.crt"):
             cluster["certificate-authority"] = f"{_ACCOUNT}/ca.crt"
-        return cluster, {"tokenFile": f"{_ACCOUNT}/token"}
+        return cluster, {} if flags.token else {"tokenFile": f"{_ACCOUNT}/token"}
     if server := os.environ.get("KUBERNETES_MASTER"):
         return cluster | {"server": server}, user
     if config.contexts:
@@ -100,7 +100,7 @@ def _cluster_with_flags(cluster: Json, flags: Cluster) -> Json:
 def _user_with_flags(user: Json, flags: Cluster) -> Json:
     changes: Json = {}
     for key, value, displaced in (
-        ("token", flags.token, "tokenFile"),
+        ("token", flags.token, ""),
         ("client-certificate", flags.client_certificate, "client-certificate-data"),
         ("client-key", flags.client_key, "client-key-data"),
         ("as", flags.as_user, ""),

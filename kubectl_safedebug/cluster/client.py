@@ -1,22 +1,25 @@
 """Requests to one cluster, as one user."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from typing import TypeVar
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import ConnectionLost, SafedebugError
-from kubectl_safedebug.base.events import Notice, Notify, ignore
+from kubectl_safedebug.base.events import Caution, Notice, Notify, ignore
 from kubectl_safedebug.base.options import Cluster
 from kubectl_safedebug.base.pod import Json
 from kubectl_safedebug.cluster.access import resolve
 from kubectl_safedebug.cluster.credentials import Credentials
-from kubectl_safedebug.cluster.errors import ApiError, Busy, Unanswered, had_no_effect
+from kubectl_safedebug.cluster.errors import CHECK_THE_WAY, ApiError, Busy, Unanswered, had_no_effect
 from kubectl_safedebug.cluster.proxies import shown
 from kubectl_safedebug.cluster.retry import Patience
 from kubectl_safedebug.cluster.route import Route
 from kubectl_safedebug.cluster.tls import dns_names
 from kubectl_safedebug.cluster.transport import Request, Transport, log
+
+T = TypeVar("T")
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json"
 _MOST_RESTARTS = 5
@@ -39,6 +42,8 @@ class Client:
         self.server = shown(access.server)
         self.transport = Transport(Route(access), Credentials(access, settings, interactive=interactive), notify)
         self._headers = {} if "disable-compression" in access.cluster else {"Accept-Encoding": "gzip"}
+        if settings.token and "tokenFile" in access.user:
+            notify(Caution("The kubeconfig's tokenFile is used instead of --token, as it is by kubectl."))
         log.debug("context %r, namespace %r, at %s", self.context, self.namespace, self.transport.route.description)
 
     def close(self) -> None:
@@ -46,13 +51,14 @@ class Client:
 
     def get(self, path: str, deadline: Deadline, *, query: Mapping[str, str] | None = None, retry: bool = True) -> Json:
         """Without `retry`, trouble that may pass is raised as ConnectionLost."""
-        return self._decoded(self.get_bytes(path, deadline, query=query, retry=retry))
+        request = Request("GET", path, query, headers=self._headers)
+        return self._insist(self._fetch_json, request, deadline, retry=retry)
 
     def get_bytes(
         self, path: str, deadline: Deadline, *, query: Mapping[str, str] | None = None, retry: bool = True
     ) -> bytes:
         request = Request("GET", path, query, headers=self._headers)
-        return self._insist(request, deadline, repeatable=True) if retry else self._fetch(request, deadline)
+        return self._insist(self._fetch, request, deadline, retry=retry)
 
     def send(
         self,
@@ -68,8 +74,7 @@ class Client:
     ) -> Json:
         """Unless `repeatable`, it is sent again only if it certainly had no effect; else this raises ConnectionLost."""
         request = Request(method, path, query, body, {"Content-Type": content_type})
-        answer = self._insist(request, deadline, repeatable) if retry else self._fetch(request, deadline)
-        return self._decoded(answer)
+        return self._insist(self._fetch_json, request, deadline, retry=retry, repeatable=repeatable)
 
     def pages(
         self, path: str, deadline: Deadline, *, query: Mapping[str, str] | None = None, metadata_only: bool = False
@@ -83,7 +88,7 @@ class Client:
             paging = {key: str(value) for key, value in (("limit", limit), ("continue", token)) if value}
             request = Request("GET", path, {**(query or {}), **paging}, headers=headers)
             try:
-                page = self._decoded(self._fetch(request, patience.deadline))
+                page = self._fetch_json(request, patience.deadline)
             except ConnectionLost as error:
                 patience.wait(error)
                 if _timed_out(error) and limit != 1:
@@ -117,20 +122,32 @@ class Client:
     def _fetch(self, request: Request, deadline: Deadline) -> bytes:
         return self.transport.fetch(request, deadline, self.settings.request_timeout or None)
 
-    def _insist(self, request: Request, deadline: Deadline, repeatable: bool) -> bytes:
+    def _insist(
+        self,
+        fetch: Callable[[Request, Deadline], T],
+        request: Request,
+        deadline: Deadline,
+        *,
+        retry: bool,
+        repeatable: bool = True,
+    ) -> T:
         patience = Patience(deadline, self.notify)
         while True:
             try:
-                return self._fetch(request, patience.deadline)
+                return fetch(request, patience.deadline)
             except ConnectionLost as error:
-                if not (repeatable or had_no_effect(error)):
+                if not (retry and (repeatable or had_no_effect(error))):
                     raise
                 patience.wait(error)
 
-    def _decoded(self, body: bytes) -> Json:
+    def _fetch_json(self, request: Request, deadline: Deadline) -> Json:
+        body = self._fetch(request, deadline)
         with suppress(ValueError, RecursionError):
             if isinstance(value := json.loads(body), dict):
                 return value
+        # HTTP cannot tell a cut from an end before the length is announced, or when it never is.
+        if body[:1] in (b"", b"{"):
+            raise ConnectionLost(f"The answer from {self.server} was cut short.", CHECK_THE_WAY)
         message = f"The answer from {self.server} is not from a Kubernetes API."
         raise SafedebugError("bad-answer", message, "Check the server's address, and whether a proxy wants a login.")
 

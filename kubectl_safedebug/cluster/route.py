@@ -20,6 +20,7 @@ from kubectl_safedebug.cluster.tls import client_context
 
 _STEP_TIMEOUT = 15
 _TIMEOUT_WITH_ADDRESSES_LEFT = 3
+_LONGEST_HEAD = 64 << 10
 _PROXY_FIX = "Check proxy-url in the kubeconfig, or HTTPS_PROXY and NO_PROXY, and the proxy's password."
 
 
@@ -99,15 +100,19 @@ class ResponseHead(http.client.HTTPResponse):
 
     def __init__(self, connection: socket.socket) -> None:
         super().__init__(connection)
-        self.fp = self.fp.detach()  # type: ignore[assignment]
-        try:
-            self.begin()
-        except BaseException:
-            self.close()
-            raise
+        self.fp.close()
+        head = b""
+        while not head.endswith((b"\n\r\n", b"\n\n")):
+            # http.client would take a cut for the end of the headers.
+            if len(head) > _LONGEST_HEAD or not (byte := connection.recv(1)):
+                raise http.client.IncompleteRead(b"")
+            head += byte
+        self.fp = io.BufferedReader(io.BytesIO(head))
+        self.begin()
+        self._connection = connection
 
     def body(self) -> bytes:
-        self.fp = io.BufferedReader(self.fp)
+        self.fp = self._connection.makefile("rb")
         return self.read(1 << 16)
 
 
