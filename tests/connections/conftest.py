@@ -1,0 +1,102 @@
+import os
+import subprocess
+
+import pytest
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.options import Cluster
+from kubectl_safedebug.cluster.client import connect
+from lab.keys import write_keys
+from tests.support.pods import LivePod
+from tests.support.proxy import FaultProxy
+
+pytest.register_assert_rewrite("tests.connections.world", "tests.connections.runs")
+
+from tests.connections.world import World  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def keys(tmp_path_factory):
+    """A CA with api, admin, alice and `elsewhere`; and `old-ca`, with no key identifiers, with `old-api`."""
+    folder = tmp_path_factory.mktemp("keys")
+    write_keys(folder, ["IP:127.0.0.1", "IP:0.0.0.0", "DNS:localhost", "DNS:api.test"])
+    new = "req -x509 -days 30 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256"
+    leaf = f"{new} -addext basicConstraints=CA:FALSE"
+    bare = "-config /dev/null -addext subjectKeyIdentifier=none -addext authorityKeyIdentifier=none"
+    for name, options in {
+        "alice": f"{leaf} -CA ca.crt -CAkey ca.key",
+        "elsewhere": f"{leaf} -CA ca.crt -CAkey ca.key -addext subjectAltName=DNS:elsewhere.test,DNS:*.nodes.test",
+        "old-ca": f"{new} {bare} -addext basicConstraints=CA:TRUE",
+        "old-api": f"{leaf} {bare} -CA old-ca.crt -CAkey old-ca.key -addext subjectAltName=IP:127.0.0.1",
+    }.items():
+        files = ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.crt"]
+        subprocess.run(["openssl", *options.split(), *files], cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+@pytest.fixture
+def world(tmp_path, keys):
+    made = World(tmp_path, keys)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def make_proxy(cluster, keys):
+    made = []
+
+    def make():
+        made.append(proxy := FaultProxy(cluster, keys))
+        return proxy
+
+    yield make
+    for proxy in made:
+        proxy.close()
+
+
+@pytest.fixture
+def proxy(make_proxy):
+    return make_proxy()
+
+
+@pytest.fixture
+def said():
+    """The events of the test's clients."""
+    return []
+
+
+@pytest.fixture
+def make_client(said):
+    return lambda kubeconfig, **flags: connect(Cluster(kubeconfig=str(kubeconfig), **flags), said.append)
+
+
+@pytest.fixture
+def client(make_client, proxy):
+    """The admin, through the proxy."""
+    return make_client(proxy.kubeconfig)
+
+
+@pytest.fixture
+def deadline():
+    return Deadline.after(90)
+
+
+@pytest.fixture
+def idle_pod(cluster, module_namespace):
+    """No node takes it, so it costs nothing and only the test changes it."""
+    return LivePod.create(cluster, module_namespace, wait=False, schedulerName="nobody")
+
+
+@pytest.fixture(scope="module")
+def shared_pod(cluster, module_namespace):
+    return LivePod.create(cluster, module_namespace)
+
+
+@pytest.fixture
+def at_home(world, monkeypatch):
+    """This process gets the world's variables, for clients made in it."""
+    for name in list(os.environ):
+        if name.upper().endswith("_PROXY") or name.startswith("KUBERNETES_"):
+            monkeypatch.delenv(name)
+    for name, value in world.environment.items():
+        monkeypatch.setenv(name, value)

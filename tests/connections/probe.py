@@ -1,0 +1,26 @@
+"""What `kubectl exec web -- true` does, through our cluster layer: one request and one websocket."""
+
+import json
+import sys
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.base.options import Cluster
+from kubectl_safedebug.cluster.client import connect
+from kubectl_safedebug.cluster.pods import read_pod
+from kubectl_safedebug.cluster.stream import open_exec
+
+
+def visit(client):
+    deadline = Deadline.after(30)
+    read_pod(client, client.namespace, "web", deadline, retry=False)
+    stream = open_exec(client, client.namespace, "web", "app", ["true"], deadline, stdin=False, tty=False)
+    assert (stream.read(deadline), stream.exit_code) == (None, 0)
+
+
+if __name__ == "__main__":
+    try:
+        visit(connect(Cluster(**json.loads(sys.argv[1]))))
+    except SafedebugError as error:
+        print(f"{error.code}: {error.message} {error.fix}", file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -1,0 +1,107 @@
+"""The stream's framing, against a peer on a socket pair that cuts its bytes anywhere."""
+
+import io
+import json
+import socket
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from websocket import ABNF, frame_buffer
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded
+from kubectl_safedebug.cluster.stream import Stream
+from kubectl_safedebug.cluster.upgrade import V5
+from kubectl_safedebug.cluster.wire import encode_frame
+
+SUCCESS = b'\x03{"status": "Success"}'
+
+
+def frame(payload, opcode=ABNF.OPCODE_BINARY, last=True):
+    return ABNF(int(last), opcode=opcode, mask_value=0, data=payload).format()
+
+
+def pair():
+    ours, theirs = socket.socketpair()
+    return Stream(SimpleNamespace(server="the peer"), ours, V5), theirs
+
+
+@given(st.binary(min_size=1, max_size=9), st.sampled_from([0, 1, 3, 125, 126, 65535, 65536, 70001]))
+@settings(deadline=None, database=None)
+def test_the_library_reads_back_what_we_encode(pattern, size):
+    payload = (pattern * size)[:size]
+    decoded = frame_buffer(io.BytesIO(encode_frame(ABNF.OPCODE_BINARY, payload)).read, True).recv_frame()
+    assert (decoded.data, decoded.fin, decoded.mask_value) == (payload, 1, 1)
+
+
+@given(st.lists(st.tuples(st.sampled_from([1, 2]), st.binary(max_size=300), st.integers(0, 5))), st.integers(1, 200))
+@settings(deadline=None, database=None, max_examples=40)
+def test_output_is_the_same_however_it_is_fragmented_and_cut(messages, step):
+    sent = b""
+    for channel, data, split in [*messages, (3, SUCCESS[1:], 4)]:
+        whole = bytes([channel]) + data
+        sent += frame(whole[:split], last=False) + frame(b"", ABNF.OPCODE_PONG) + frame(whole[split:], ABNF.OPCODE_CONT)
+    stream, peer = pair()
+    received = {1: b"", 2: b""}
+    with peer:
+        for start in range(0, len(sent), step):
+            peer.sendall(sent[start : start + step])
+            try:
+                while item := stream.read(Deadline.after(0)):
+                    received[item[0]] += item[1]
+            except DeadlineExceeded:
+                pass
+    assert received == {wanted: b"".join(d for c, d, _ in messages if c == wanted) for wanted in (1, 2)}
+    assert stream.exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        b"",
+        frame(b"\x03\xe8", ABNF.OPCODE_CLOSE),
+        frame(b"\x03"),
+        frame(SUCCESS)[:-3],
+        frame(b"\x03{}"),
+        b"HTTP/1.1 502",
+    ],
+    ids=["cut", "polite close", "empty status", "half a status", "status without a verdict", "not a frame"],
+)
+def test_an_end_without_a_status_is_never_success(ending):
+    stream, peer = pair()
+    with peer:
+        peer.sendall(frame(b"\x01out") + ending)
+    assert stream.read(Deadline.after(30)) == (1, b"out")
+    with pytest.raises(ConnectionLost):
+        stream.read(Deadline.after(30))
+    assert stream.exit_code is None
+
+
+def test_a_failure_without_a_code_has_none():
+    stream, peer = pair()
+    with peer:
+        peer.sendall(frame(b"\x03" + json.dumps({"status": "Failure", "message": "no\x1b[2J"}).encode()))
+    assert (stream.read(Deadline.after(30)), stream.exit_code, stream.failure) == (None, None, "no\\x1b[2J")
+
+
+def test_the_peers_ping_is_answered():
+    stream, peer = pair()
+    with peer:
+        peer.sendall(frame(b"there?", ABNF.OPCODE_PING) + frame(SUCCESS))
+        stream.read(Deadline.after(30))
+        answer = frame_buffer(peer.recv, True).recv_frame()
+    assert (answer.opcode, answer.data) == (ABNF.OPCODE_PONG, b"there?")
+
+
+def test_a_write_that_timed_out_leaves_no_half_frame_before_the_next():
+    stream, peer = pair()
+    with peer:
+        with pytest.raises(DeadlineExceeded):
+            stream.write(bytes(8 << 20), Deadline.after(0.1))
+        frames = frame_buffer(lambda count: stream.resize(80, 24) or peer.recv(count), True)
+        while (data := frames.recv_frame().data)[0] == 0:
+            assert not any(data)
+        stream.close()
+    assert json.loads(data[1:]) == {"Width": 80, "Height": 24}

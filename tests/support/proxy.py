@@ -1,0 +1,240 @@
+"""A TLS proxy under a path prefix, in front of the real API server. `faults.py` has the ways in which it misbehaves."""
+
+import asyncio
+import base64
+import ssl
+import threading
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from urllib.parse import parse_qsl, urlsplit
+
+PREFIX = "/k8s/clusters/c-1"
+_KINDS = {"selfsubjectaccessreviews": "review", "exec": "exec", "attach": "attach", "log": "log", "events": "events"}
+
+
+class Exchange:
+    """One request. A fault is an async function of it, which returns True if the connection may be used again."""
+
+    def __init__(self, proxy, reader, writer, head):
+        self.proxy, self.reader, self.writer = proxy, reader, writer
+        first, *lines = head.decode("latin-1").strip().split("\r\n")
+        self.method, target, _ = first.split(" ")
+        self.under_prefix = target.startswith(PREFIX + "/")
+        self.target = target.removeprefix(PREFIX)
+        self.path, self.query = urlsplit(self.target).path, dict(parse_qsl(urlsplit(self.target).query))
+        self.headers = [(name.lower(), value.strip()) for name, _, value in (line.partition(":") for line in lines)]
+        self.body = b""
+        self.at = time.monotonic()
+        self.status = None
+        """The real server's, if it was asked."""
+        self.faulted = False
+        self.upstream = None
+
+    @property
+    def kind(self):
+        """watch, exec, attach, review, log, events, dry-run, write, list, read (of one pod) or other."""
+        last = self.path.rpartition("/")[2]
+        if "watch" in self.query:
+            return "watch"
+        if last in _KINDS:
+            return _KINDS[last]
+        if self.method != "GET":
+            return "dry-run" if "dryRun" in self.query else "write"
+        return "list" if last == "pods" else "read" if "/pods/" in self.path else "other"
+
+    def header(self, name):
+        return dict(self.headers).get(name)
+
+    def __repr__(self):
+        return f"<{self.kind} {self.status}{' faulted' if self.faulted else ''}>"
+
+    async def ask(self):
+        """Send the request to the real server. Returns the head of its answer; the rest is in `upstream`."""
+        self.upstream = reader, writer = await self.proxy.dial(as_admin=not self.header("authorization"))
+        # HTTP/1.0 spares us from decoding chunks.
+        version = "1.1" if self.header("upgrade") else "1.0"
+        lines = [f"{self.method} {self.target} HTTP/{version}", *(f"{name}: {value}" for name, value in self.headers)]
+        if self.proxy.cluster.token and not self.header("authorization"):
+            lines.append(f"Authorization: Bearer {self.proxy.cluster.token}")
+        writer.write("\r\n".join([*lines, "", ""]).encode("latin-1") + self.body)
+        head = await reader.readuntil(b"\r\n\r\n")
+        self.status = int(head.split()[1])
+        return head
+
+    async def whole_answer(self, head):
+        """The rest of an answer that ends, as the bytes to pass on."""
+        lines = head.decode("latin-1").strip().split("\r\n")[1:]
+        length = next((int(line[15:]) for line in lines if line.lower().startswith("content-length:")), None)
+        body = await (self.upstream[0].read() if length is None else self.upstream[0].readexactly(length))
+        kept = [line for line in lines if not line.lower().startswith(("content-length:", "connection:"))]
+        return response(self.status, body, *kept)
+
+    async def send(self, data):
+        self.writer.write(data)
+        await self.writer.drain()
+
+    async def send_chunk(self, data):
+        await self.send(b"%x\r\n%b\r\n" % (len(data), data))
+
+    async def begin_events(self):
+        await self.send(b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nTransfer-Encoding: chunked\r\n\r\n")
+
+    async def forward(self, down=None, up=None):
+        """Behave. `down` and `up` are async functions that see, and may change, each piece of a watch or stream."""
+        head = await self.ask()
+        if self.status == 101:
+            await self.send(head)
+            await first_of(_pump(self.reader, self._send_up, up), _pump(self.upstream[0], self.send, down))
+        elif self.kind == "watch" and self.status == 200:
+            await self.begin_events()
+            await first_of(self.reader.read(), _pump(self.upstream[0], self.send_chunk, down))
+        else:
+            await self.send(await self.whole_answer(head))
+            return True
+
+    async def _send_up(self, data):
+        self.upstream[1].write(data)
+        await self.upstream[1].drain()
+
+
+def response(status, body, *headers):
+    lines = [f"HTTP/1.1 {status} Answer", *headers, f"Content-Length: {len(body)}", "", ""]
+    return "\r\n".join(lines).encode("latin-1") + body
+
+
+async def first_of(*jobs):
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        results = await asyncio.gather(*tasks, return_exceptions=True)
+    for result in results:
+        if isinstance(result, Exception):
+            raise result
+
+
+async def _pump(reader, send, change):
+    while data := await reader.read(1 << 16):
+        if data := await change(data) if change else data:
+            await send(data)
+
+
+@dataclass
+class Rule:
+    fault: object
+    matches: object
+    skip: int
+    times: float
+    hits: int = 0
+
+
+class FaultProxy:
+    """`keys` is a folder made by lab.keys.write_keys. A client with no token of its own is served as the admin."""
+
+    def __init__(self, cluster, keys):
+        self.cluster, self._keys = cluster, keys
+        self.seen = []
+        self._rules, self._tasks, self._down = [], set(), False
+        self._admin = cluster.tls()
+        authority = cluster.config["clusters"][0]["cluster"].get("certificate-authority-data", "")
+        self._anonymous = ssl.create_default_context(cadata=base64.b64decode(authority).decode() or None)
+        self._anonymous.verify_flags = self._admin.verify_flags
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(keys / "api.crt", keys / "api.key")
+        self._loop = asyncio.new_event_loop()
+        self._server = self._loop.run_until_complete(asyncio.start_server(self._serve, "127.0.0.1", 0, ssl=tls))
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        self.url = f"https://127.0.0.1:{self._server.sockets[0].getsockname()[1]}{PREFIX}"
+        self.kubeconfig = self.kubeconfig_for({})
+
+    def kubeconfig_for(self, user):
+        authority = base64.b64encode((self._keys / "ca.crt").read_bytes()).decode()
+        return self.cluster.write_kubeconfig(user=user, server=self.url, certificate_authority_data=authority)
+
+    def inject(self, fault, on, *, skip=0, times=1):
+        """`on` is some kinds of request ("exec attach") or a test of an Exchange. The rule counts its `hits`."""
+        matches = on if callable(on) else lambda exchange: exchange.kind in on.split()
+        self._rules.append(rule := Rule(fault, matches, skip, times))
+        return rule
+
+    def behave(self):
+        self._rules = []
+
+    def requests(self, *kinds):
+        return [exchange for exchange in self.seen if exchange.kind in kinds]
+
+    def cut_everything(self):
+        async def cut():
+            tasks = list(self._tasks)
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+        asyncio.run_coroutine_threadsafe(cut(), self._loop).result(30)
+
+    @contextmanager
+    def outage(self):
+        self._down = True
+        self.cut_everything()
+        try:
+            yield
+        finally:
+            self._down = False
+
+    def close(self):
+        self._loop.call_soon_threadsafe(self._server.close)
+        with self.outage():
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    async def dial(self, as_admin):
+        server = urlsplit(self.cluster.server)
+        return await asyncio.open_connection(
+            server.hostname, server.port or 443, ssl=self._admin if as_admin else self._anonymous, limit=1 << 20
+        )
+
+    async def _serve(self, reader, writer):
+        self._tasks.add(task := asyncio.current_task())
+        try:
+            while not self._down and await self._serve_one(reader, writer):
+                pass
+            writer.close()
+            await writer.wait_closed()
+        except (OSError, EOFError, asyncio.CancelledError):
+            pass
+        finally:
+            self._tasks.discard(task)
+            _abort(writer)
+
+    async def _serve_one(self, reader, writer):
+        exchange = Exchange(self, reader, writer, await reader.readuntil(b"\r\n\r\n"))
+        exchange.body = await reader.readexactly(int(exchange.header("content-length") or 0))
+        self.seen.append(exchange)
+        if not exchange.under_prefix:
+            return await exchange.send(response(404, b"no such route"))
+        try:
+            return await self._fault_for(exchange)(exchange)
+        finally:
+            if exchange.upstream:
+                _abort(exchange.upstream[1])
+
+    def _fault_for(self, exchange):
+        for rule in self._rules:
+            if rule.hits < rule.times and rule.matches(exchange):
+                if rule.skip:
+                    rule.skip -= 1
+                    continue
+                rule.hits += 1
+                exchange.faulted = True
+                return rule.fault
+        return Exchange.forward
+
+
+def _abort(writer):
+    with suppress(AttributeError):  # Python 3.11 cannot abort a TLS transport that has closed.
+        writer.transport.abort()
