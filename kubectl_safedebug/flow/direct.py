@@ -149,7 +149,9 @@ class MainProcess:
 
     def _log(self, deadline: Deadline) -> bytes:
         if self._tty:
-            return pods.log_tail(self._client, self._pod, self._name, deadline, lines=None)
+            # The runtime may drop a terminal's carriage returns from the log, and ours is in raw mode.
+            log = pods.log_tail(self._client, self._pod, self._name, deadline, lines=None)
+            return log.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
         path = resource_path("pods", self._pod.namespace, self._pod.name, "log")
         return self._client.get_bytes(path, deadline, query={"container": self._name})
 

@@ -154,7 +154,8 @@ def test_the_specs_differ_only_as_listed(cluster, cli, shared_twins, module_name
     child = cli.terminal(*["--force"] * ("--replace" in line), *plugin.words)
     has_shell = KEEPER in CASES[line] or "-it" in plugin.words
     if has_shell:
-        child.expect(r"[#$] (\x1b\[6n)?$")
+        child.expect(r"[#$] ")
+        assert not re.search(r"(?<!\r)\n", child.before), "a bare newline would show as a staircase"
         child.sendline("echo it-$((6 * 7)); read line; exit 7")
         child.expect("it-42")
     else:
