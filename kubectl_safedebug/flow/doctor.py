@@ -16,7 +16,7 @@ from kubectl_safedebug.flow.permissions import Right, check_rights, needed_right
 from kubectl_safedebug.flow.preflight import Examination, examine, examine_node
 from kubectl_safedebug.flow.targets import subjects_of
 from kubectl_safedebug.plan.references import POD, Reference
-from kubectl_safedebug.virtual.sides import both_sides, changed, frozen_status
+from kubectl_safedebug.virtual.sides import both_sides, changed, frozen_status, loses_targets
 
 _ORDER = ("api", "permissions", "pod-security", "pod", "target", "cluster", "host", "status", "admission", "plan")
 _ENFORCE = "pod-security.kubernetes.io/enforce"
@@ -30,7 +30,7 @@ def diagnose(client: Client, reference: Reference, options: Options, deadline: D
         return diagnosis
     security = in_background(lambda: _pod_security(client, namespace, deadline))
     try:
-        diagnosis = _with_examination(diagnosis, _examine(client, reference, options, deadline, notify))
+        diagnosis = _with_examination(diagnosis, _examine(client, reference, options, deadline, notify), options)
     except (Cancelled, UsageError):
         raise
     except SafedebugError as error:
@@ -52,11 +52,12 @@ def _examine(client: Client, reference: Reference, options: Options, deadline: D
     return examine(client, subject.read(deadline), options, deadline, ignore)
 
 
-def _with_examination(diagnosis: Diagnosis, examination: Examination) -> Diagnosis:
+def _with_examination(diagnosis: Diagnosis, examination: Examination, options: Options) -> Diagnosis:
     host, pod = examination.host, examination.pod
     try:
         containers = tuple(both_sides(host, pod))
-        more = [frozen_status(host, pod), *(changed(each, pod) for each in containers)]
+        blind = loses_targets(host, examination.plan, required=options.verify_host == "require")
+        more = [blind, frozen_status(host, pod), *(changed(each, pod) for each in containers)]
         return replace(
             diagnosis,
             findings=(*diagnosis.findings, *examination.findings, *filter(None, more)),

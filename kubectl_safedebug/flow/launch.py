@@ -62,7 +62,7 @@ def _create_pod(
         notify(Notice(f"Deleted pod {original.name}. {pod.name} stays in its place."))
     if plan.ephemeral and plan.containers:
         pod = footprint.pod = await_started(client, pod, replace(options, no_target=True), deadline, notify)
-        _inspect_own_pod(footprint, pod, options, deadline, notify)
+        _inspect_own_pod(footprint, plan, pod, options, deadline, notify)
         for finding in footprint.host.risks(pod, plan) if footprint.host else ():
             notify(Caution(finding.message))
         if footprint.host:
@@ -70,11 +70,13 @@ def _create_pod(
     return pod
 
 
-def _inspect_own_pod(footprint: Footprint, pod: Pod, options: Options, deadline: Deadline, notify: Notify) -> None:
+def _inspect_own_pod(
+    footprint: Footprint, plan: Plan, pod: Pod, options: Options, deadline: Deadline, notify: Notify
+) -> None:
     """The host that was checked before was the original's, or nobody's."""
     if footprint.host and footprint.host.virtual:
         footprint.host.close()
-        footprint.host = inspect_host(footprint.client, pod, options, deadline, notify)
+        footprint.host = inspect_host(footprint.client, pod, options, deadline, notify, ephemeral=plan.ephemeral)
         for finding in footprint.host.findings:
             if finding.level == "problem":
                 raise finding.as_error()
@@ -128,7 +130,7 @@ def _await_in_order(
             if container := by_name.get(spec["name"]):
                 with vigil.reporting_failure(container.name):
                     vigil.await_running(container, ask_host=False)
-        _inspect_own_pod(footprint, watch.latest, options, deadline, notify)
+        _inspect_own_pod(footprint, plan, watch.latest, options, deadline, notify)
         for planned in plan.containers:
             with vigil.reporting_failure(planned.name):
                 _make_ready(footprint, vigil, by_name[planned.name], planned, own_pod=True)

@@ -81,7 +81,7 @@ def _deliver(client: Client, pod: Pod, name: str, host: Host, deadline: Deadline
             if deadline.expired:
                 raise DeadlineExceeded(
                     f"{name} was moved to the end of the list, but had not reached the host within --timeout.",
-                    f"See `kubectl safedebug doctor {pod.name}`. On vcluster v0.21 and later, reordering cannot help.",
+                    f"See {host.witness.advice('doctor', pod)}. On vcluster v0.21 and later, reordering cannot help.",
                 )
             return "it did not arrive from the last place either. The host refuses it or another undelivered entry."
         patience.sleep(0.3)

@@ -63,7 +63,9 @@ def ephemeral_plans(
     return plans
 
 
-def copy_plans(original: Pod, options: Options, session: str, imported_names: Collection[str] = ()) -> list[Plan]:
+def copy_plans(
+    original: Pod, options: Options, session: str, imported_names: Collection[str] = (), *, cautious: bool = False
+) -> list[Plan]:
     bare = new_pods.pod_copy(original, options, session, images_only=only_changes_images(options))
     pod = Pod(bare)
     plan = Plan(session, pod.namespace, pod.name, (), "", manifest=bare, ephemeral=False)
@@ -82,7 +84,7 @@ def copy_plans(original: Pod, options: Options, session: str, imported_names: Co
     privileges = (
         [security.existing_container(options.profile, pod, existing["name"], options.run_as)]
         if existing
-        else _privileges(pod, target, options, cautious=False)
+        else _privileges(pod, target, options, cautious)
     )
     plans = []
     for privilege in privileges:

@@ -1,5 +1,6 @@
 """Ephemeral containers that were in the pod before us, as each side sees them, and whether they are in our way."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -39,10 +40,9 @@ def undelivered(witness: Witness, pod: Pod, deadline: Deadline) -> list[Undelive
     ]
 
 
-def judge(entry: Undelivered, pod: Pod, generation: str | None) -> Finding:
+def judge(entry: Undelivered, backlog: Sequence[Undelivered], repair: str, generation: str | None) -> Finding:
     """The old syncer forwards the last entry alone. The new one sends all that are missing in one update."""
     lost = f"An earlier container, {entry.name}, never reached the host."
-    repair = f"`kubectl safedebug repair {pod.name} -n {pod.namespace}`"
     if entry.refusal:
         refused = f"{lost} The host refuses it: {entry.refusal}\n"
         if generation == "old":
@@ -56,11 +56,13 @@ def judge(entry: Undelivered, pod: Pod, generation: str | None) -> Finding:
     if entry.certain and generation == "old":
         skipped = f"{lost} A vcluster older than v0.21 forwards only the last entry, so it does not block ours."
         return _finding("warning", skipped, f"{repair} can start it.")
-    if entry.refusal == "" and generation == "new":
+    if blocker := next((other.name for other in backlog if other.refusal), None):
+        return _finding("warning", f"{lost} It may be waiting behind the refused {blocker}.", _LEAVE_IT)
+    if entry.certain and generation == "new":
         return _finding(
             "risk",
-            f"{lost} The host would admit it, so the syncer is stuck, and ours would wait behind it.",
-            "Ask the host's admin to look at the syncer's log.",
+            f"{lost} This cluster forwards all that are missing together, so whatever holds it up would block ours.",
+            f"Ask the host's admin to look at the syncer's log. {_LEAVE_IT}",
         )
     if entry.refusal == "":
         return _finding("warning", f"{lost} The host would admit it, so it does not block ours.", f"Try {repair}.")

@@ -1,6 +1,7 @@
 """Whether a container has reached the host, from the best witness at hand, and what to say when it has not."""
 
 import contextlib
+import shlex
 from collections.abc import Sequence
 
 from kubectl_safedebug.base.deadline import Deadline
@@ -26,6 +27,16 @@ class Witness:
     @property
     def host_pod_name(self) -> str | None:
         return self._access.pods[-1].latest.name if self._access.pods else self._kind.host_pod
+
+    def advice(self, subcommand: str, pod: Pod) -> str:
+        """A command line that is complete enough to paste."""
+        given = {
+            "-n": pod.namespace,
+            "--kubeconfig": self._client.settings.kubeconfig,
+            "--context": self._client.context,
+        }
+        flags = [word for flag, value in given.items() if value for word in (flag, value)]
+        return f"`{shlex.join(['kubectl', 'safedebug', subcommand, f'pod/{pod.name}', *flags])}`"
 
     def arrivals(self, pod: Pod, names: Sequence[str], deadline: Deadline) -> dict[str, bool | None]:
         """None for a container of which nothing is proven."""
@@ -60,7 +71,7 @@ class Witness:
         return list(dict.fromkeys(str(event.get("message")) for event in events if event.get("reason") == "SyncError"))
 
     def never_delivered(
-        self, pod: Pod, name: str, seconds: float, refusal: str | None, sync_errors: Sequence[str] = ()
+        self, pod: Pod, name: str, seconds: float, refusal: str | None, sync_errors: Sequence[str]
     ) -> SafedebugError:
         host_pod = f"host pod {self.host_pod_name}" if self.host_pod_name else "the host pod"
         lines = [
@@ -69,15 +80,15 @@ class Witness:
         ]
         if refusal:
             lines.append(f"The host refuses it: {refusal}")
-        else:
-            lines += ["Likely reasons:", *(f"  - {reason}" for reason in self._reasons(pod, name, refusal))]
         lines += [f"The syncer reports: {text}" for text in sync_errors[-3:]]
+        if not refusal and not any(f'"{name}"' in text for text in sync_errors):
+            lines += ["Likely reasons:", *(f"  - {reason}" for reason in self._reasons(pod, name, refusal))]
         return SafedebugError(
             "never-delivered",
             "\n".join(lines),
             f"Do not add another. Ask the host's admin to look at the syncer's log for {pod.name}, at the admission "
-            f"policy for {host_pod}, and at the syncer's right to update pods/ephemeralcontainers. If the host refused "
-            "it on vcluster v0.21 or later, the pod's status stays frozen until the pod is replaced.",
+            f"policy for {host_pod}, and at the syncer's right to update pods/ephemeralcontainers. If it was refused "
+            "on vcluster v0.21 or later, the pod's status stays frozen until the pod is replaced.",
         )
 
     def _reasons(self, pod: Pod, name: str, refusal: str | None) -> list[str]:

@@ -12,19 +12,19 @@ _NAME_THE_HOST = "Name the host with --host-context, --host-kubeconfig and --hos
 _CAREFUL = "`auto` asks for no more privilege than the target has"
 
 
-def kind_finding(kind: Kind, pod: Pod, *, new_pod: bool) -> Finding:
+def kind_finding(kind: Kind, pod: Pod, *, ephemeral: bool) -> Finding:
     runs_in = f"{pod.name} runs on {TITLES[kind.system]} ({kind.evidence})"
     if kind.system == "unknown":
         return Finding("cluster", "skipped", f"{runs_in}.", "`get` on pods/log lets us tell.")
-    if kind.never_forwards and not new_pod:
+    if kind.never_forwards and ephemeral:
         return Finding(
             "cluster",
             "problem",
             f"{runs_in}, which accepts ephemeral containers and never forwards them.",
-            "Debug a copy with --copy-to NAME, or use the context of the cluster that really runs the pod.",
+            "Debug a copy with --copy-to NAME and no --replace, or use the context of the cluster that runs the pod.",
             "never-forwards",
         )
-    if kind.system == "virtual-kubelet" and not new_pod:
+    if kind.system == "virtual-kubelet" and ephemeral:
         return Finding(
             "cluster",
             "warning",
@@ -60,6 +60,8 @@ def host_findings(kind: Kind, access: Access, options: Options, *, new_pod: bool
 def _found(access: Access, required: bool) -> Finding:
     last = access.pods[-1]
     found = f"The host pod is {last.address}, in context {last.client.context}."
+    if access.own_policy and not access.no_dry_run:
+        return Finding("host", "ok", f"{found} vcluster itself enforces {access.own_policy}, so {_CAREFUL}.")
     if not access.no_dry_run:
         return Finding("host", "ok", found)
     if access.complete:
@@ -72,18 +74,18 @@ def _found(access: Access, required: bool) -> Finding:
     return Finding("host", "skipped", f"{found} No dry run is possible there, so {_CAREFUL}: {why}.", fix)
 
 
-def plan_risks(kind: Kind, pod: Pod, plan: Plan) -> list[Finding]:
-    """For a plan that no host has seen."""
+def plan_risks(kind: Kind, access: Access, pod: Pod, plan: Plan) -> list[Finding]:
+    """For a plan that no dry run can vouch for."""
     risks = []
     if more := list(dict.fromkeys(each for spec in plan.specs for each in excess(pod, spec, plan.target))):
+        if access.own_policy:
+            doubt, fix = f"vcluster itself enforces Pod Security {access.own_policy}", "Use --profile auto."
+        else:
+            doubt = "no dry run on the host is possible"
+            fix = "Use --profile auto, or let us ask the host with --host-context NAME."
         harm = "freeze the pod's status, and block every later debug container, until the pod is replaced"
-        risks.append(
-            (
-                f"This asks for more than the target has ({', '.join(more)}), and no dry run on the host is possible. "
-                f"A refusal by the host could {harm}.",
-                "Use --profile auto, or let us ask the host with --host-context NAME.",
-            )
-        )
+        asks = f"This asks for more than the target has ({', '.join(more)})"
+        risks.append((f"{asks}, and {doubt}. A refusal could {harm}.", fix))
     if kind.system in ("k3k", "virtual-kubelet"):
         mounted = {mount["name"] for spec in plan.specs for mount in spec.get("volumeMounts") or []}
         if any(name.startswith("kube-api-access-") for name in mounted):

@@ -13,7 +13,7 @@ from kubectl_safedebug.base.pod import Json, Pod
 from kubectl_safedebug.cluster import pods
 from kubectl_safedebug.cluster.client import Client
 from kubectl_safedebug.plan.containers import PlannedContainer
-from kubectl_safedebug.plan.plans import Plan
+from kubectl_safedebug.plan.plans import Plan, only_changes_images
 from kubectl_safedebug.virtual.access import Access, patience, reach_host, was_named
 from kubectl_safedebug.virtual.backlog import Undelivered, judge, undelivered
 from kubectl_safedebug.virtual.compare import differences, dropped_target
@@ -35,26 +35,43 @@ class _Journey:
     absent_after: float = 0
     """When the host was last seen to lack it, in seconds since `began`."""
     refusal: str | None = None
+    sync_errors: Sequence[str] = ()
     examined: bool = False
     differences: tuple[str, ...] = ()
 
 
 def inspect_host(
-    client: Client, pod: Pod, options: Options, deadline: Deadline, notify: Notify, *, new_pod: bool = False
+    client: Client,
+    pod: Pod,
+    options: Options,
+    deadline: Deadline,
+    notify: Notify,
+    *,
+    new_pod: bool = False,
+    ephemeral: bool | None = None,
 ) -> "Host":
-    """Changes nothing, and is silent on an ordinary cluster. Trouble is a Finding."""
+    """Changes nothing, and is silent on an ordinary cluster. Trouble is a Finding.
+
+    With `new_pod`, `pod` is the original or the manifest of one that we are about to create. `ephemeral` says whether
+    our containers are appended, and by default follows from the options.
+    """
+    if ephemeral is None:
+        replaces = options.replace and not (pod.container(options.container or "") or only_changes_images(options))
+        ephemeral = replaces or not new_pod
     kind, access = detect(client, pod, deadline), Access()
-    wanted = options.verify_host == "require" if new_pod else options.verify_host != "off"
+    wanted = options.verify_host == "require" or (options.verify_host == "auto" and (ephemeral or not new_pod))
     if wanted and not kind.never_forwards and (kind.virtual or was_named(options)):
         access = reach_host(client, pod, kind, options, deadline)
     if access.pods and kind.system != "vcluster":
         is_k3k = K3K_LABEL in access.pods[0].latest.labels
         kind = replace(kind, system="k3k" if is_k3k else "vcluster", evidence="its host pod says so")
     host = Host(client, pod, options, notify, kind, access)
-    findings = [kind_finding(kind, pod, new_pod=new_pod), *host_findings(kind, access, options, new_pod=new_pod)]
+    findings = [kind_finding(kind, pod, ephemeral=ephemeral)]
+    findings += host_findings(kind, access, options, new_pod=new_pod and not ephemeral)
     if kind.virtual and not new_pod and not kind.never_forwards:
         host.backlog = tuple(undelivered(host.witness, pod, deadline))
-        findings += [judge(entry, pod, host.generation) for entry in host.backlog]
+        repair = host.witness.advice("repair", pod)
+        findings += [judge(entry, host.backlog, repair, host.generation) for entry in host.backlog]
         if calm := [each.message for each in findings if each.level in ("ok", "skipped")]:
             notify(Notice(" ".join(calm)))
     host.findings = tuple(findings)
@@ -72,10 +89,15 @@ class Host:
         self.kind, self.access = kind, access
         self.witness = Witness(client, kind, access)
         self.virtual = kind.virtual
-        self.cautious = kind.virtual and (not access.pods or bool(access.no_dry_run))
+        self._can_dry_run = bool(access.pods) and not access.no_dry_run
         self.taken_names = frozenset(name for each in access.pods for name in each.latest.taken_names)
         self.findings: tuple[Finding, ...] = ()
         self.backlog: tuple[Undelivered, ...] = ()
+
+    @property
+    def cautious(self) -> bool:
+        """Whether a refusal could come that no dry run foretells."""
+        return self.virtual and (not self._can_dry_run or bool(self.access.own_policy))
 
     @property
     def generation(self) -> str | None:
@@ -86,14 +108,14 @@ class Host:
     def dry_run(self, specs: Sequence[Json], deadline: Deadline) -> None:
         if not self.virtual or not specs:
             return
-        if not self.cautious:
+        if self._can_dry_run:
             try:
                 self._ask_each_host(specs, deadline.within(patience(self._options)))
                 return
             except HostTrouble as trouble:
                 if self._required or was_named(self._options):
                     raise _lost_host("The dry run on the host failed", trouble) from None
-                self.cautious = True
+                self._can_dry_run = False
                 self._notify(Caution(f"The dry run on the host failed, so we go on without it: {trouble}"))
         # The candidates of `auto` were drawn up for a host that could be asked.
         automatic = self._options.profile == "auto" and not (self._options.run_as or self._options.custom)
@@ -120,7 +142,7 @@ class Host:
         """A container that is part of a new pod cannot harm an application."""
         if not self.cautious or not plan.ephemeral or self.kind.never_forwards:
             return ()
-        return tuple(plan_risks(self.kind, pod, plan))
+        return tuple(plan_risks(self.kind, self.access, pod, plan))
 
     def awaiting(self, pod: Pod, name: str, deadline: Deadline) -> None:
         if not self._watching:
@@ -138,10 +160,12 @@ class Host:
         if waited >= _OVERDUE and not journey.examined:
             journey.refusal = self.witness.refusal(pod.container(name) or {"name": name}, deadline)
             journey.examined = True
-        if journey.refusal or waited >= GIVE_UP_AFTER:
+        if waited >= _OVERDUE:
+            journey.sync_errors = self.witness.sync_errors(pod, deadline)
+        forbidden = any("is forbidden" in text and f'"{name}"' in text for text in journey.sync_errors)
+        if journey.refusal or forbidden or waited >= GIVE_UP_AFTER:
             journey.state = "missing"
-            errors = self.witness.sync_errors(pod, deadline)
-            raise self.witness.never_delivered(pod, name, waited, journey.refusal, errors)
+            raise self.witness.never_delivered(pod, name, waited, journey.refusal, journey.sync_errors)
         self._regain_last_place(pod, name, deadline)
 
     def _regain_last_place(self, pod: Pod, name: str, deadline: Deadline) -> None:
@@ -162,11 +186,11 @@ class Host:
         if journey.state == "delivered":
             return DeadlineExceeded(
                 f"{name} reached the host, but had not started in time, and the virtual pod shows no status for it.",
-                f"Give a longer --timeout. `kubectl safedebug doctor {pod.name}` shows both sides.",
+                f"Give a longer --timeout. {self.witness.advice('doctor', pod)} shows both sides.",
             )
         if journey.absent_after >= _OVERDUE:
             journey.state = "missing"
-            return self.witness.never_delivered(pod, name, journey.absent_after, journey.refusal)
+            return self.witness.never_delivered(pod, name, journey.absent_after, journey.refusal, journey.sync_errors)
         return DeadlineExceeded(
             f"Time ran out with no sign that {name} reached the host. We cannot tell whether it is slow or lost.",
             "Give a longer --timeout. On a vcluster, `get` on pods/log or --host-context NAME lets us tell.",

@@ -4,6 +4,7 @@ from kubectl_safedebug.base.diagnosis import Sides
 from kubectl_safedebug.base.outcome import Finding
 from kubectl_safedebug.base.pod import Pod
 from kubectl_safedebug.plan.diagnose import describe
+from kubectl_safedebug.plan.plans import Plan
 from kubectl_safedebug.virtual.compare import differences, dropped_target
 from kubectl_safedebug.virtual.host import Host
 
@@ -24,6 +25,18 @@ def changed(container: Sides, pod: Pod) -> Finding | None:
     else:
         fix = "Ask the host's admin which admission webhook changes it."
     return Finding("earlier", "warning", f"{'; '.join(container.differences)}.", fix, "host-changed")
+
+
+def loses_targets(host: Host, plan: Plan | None, required: bool) -> Finding | None:
+    if host.generation != "old" or not (plan and any(spec.get("targetContainerName") for spec in plan.specs)):
+        return None
+    return Finding(
+        "target",
+        "problem" if required else "warning",
+        f"This vcluster is older than v0.21 and drops the target, so {plan.target} would not be visible.",
+        "Upgrade vcluster to v0.21 or later. Until then use --copy-to NAME, or --no-target.",
+        "host-changed",
+    )
 
 
 def frozen_status(host: Host, pod: Pod) -> Finding | None:
