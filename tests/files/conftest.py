@@ -9,9 +9,11 @@ import pytest
 from kubectl_safedebug.base.deadline import Cancellation
 from kubectl_safedebug.base.events import Caution
 from kubectl_safedebug.transfer.collect import collect
+from lab.keys import write_keys
 from lab.settings import Lab
 from tests.files.local_place import NOBODY, LocalPlace
 from tests.support.pods import LivePod
+from tests.support.proxy import FaultProxy
 
 SYSTEM_TOOLS = ("/usr/bin", "/bin")
 
@@ -98,3 +100,11 @@ def fetch(out, events):
 @pytest.fixture(scope="module")
 def shared_pod(cluster, module_namespace):
     return LivePod.create(cluster, module_namespace)
+
+
+@pytest.fixture
+def proxy(cluster, tmp_path_factory):
+    write_keys(keys := tmp_path_factory.mktemp("keys"), ["IP:127.0.0.1"])
+    made = FaultProxy(cluster, keys)
+    yield made
+    made.close()

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.files.cutter import cutting
 from tests.files.sessions import assert_ended, sha256
 from tests.files.trees import plant, tree
 from tests.support.cli import exit_code
 from tests.support.cluster import images
+from tests.support.faults import cut_after_bytes
 from tests.support.waiting import wait_until
 
 MIB = 1 << 20
@@ -135,12 +135,13 @@ def test_an_image_without_the_tools_is_refused_before_the_command_runs(cli, shar
 
 
 @pytest.mark.streams
-def test_a_large_file_gets_through_a_connection_that_is_cut_again_and_again(cli, cluster, shared_pod, out):
-    with cutting(cluster, 6 * MIB, lambda relay: True) as relay:
-        done = cli.run(*shared_pod.arguments, *DUMP, *LARGE_DUMP, kubeconfig=relay.kubeconfig)
+def test_a_large_file_gets_through_a_connection_that_is_cut_again_and_again(cli, proxy, shared_pod, out):
+    # No stream carries more than a quarter of it, so starting again would never finish.
+    proxy.inject(cut_after_bytes(6 * MIB), "exec", times=1000)
+    done = cli.run(*shared_pod.arguments, *DUMP, *LARGE_DUMP, kubeconfig=proxy.kubeconfig)
     assert done.code == 0, done
     assert sha256(out / "debug/tmp/dump") == done.pod["files"][0]["sha256"] == done.out.split()[0]
-    assert relay.cuts >= 3 and relay.carried < 32 * MIB
+    assert "trying again" in done.err
     assert_ended(shared_pod, done.report)
 
 
@@ -155,14 +156,15 @@ def test_a_copy_that_fails_stays_held_and_the_printed_command_finishes_it(cli, s
     assert_ended(shared_pod, failed.report)
 
 
-def test_a_client_that_dies_in_the_final_copy_does_not_cost_the_files(cli, cluster, shared_pod, out):
-    def kill_the_client(relay):
-        running.process.kill()
-        return True
+def test_a_client_that_dies_in_the_final_copy_does_not_cost_the_files(cli, proxy, shared_pod, out):
+    async def kill_the_client_in_mid_file(data):
+        if any(path.stat().st_size > MIB for path in out.glob("debug/tmp/.*.part")):
+            running.process.kill()
+        return data
 
-    with cutting(cluster, 6 * MIB, kill_the_client) as relay:
-        running = cli.start(*shared_pod.arguments, *DUMP, "--lease=5s", *LARGE_DUMP, kubeconfig=relay.kubeconfig)
-        killed = running.finish()
+    proxy.inject(lambda exchange: exchange.forward(kill_the_client_in_mid_file), "exec", times=1000)
+    running = cli.start(*shared_pod.arguments, *DUMP, "--lease=5s", *LARGE_DUMP, kubeconfig=proxy.kubeconfig)
+    killed = running.finish()
     assert (killed.code, (out / "debug/tmp/dump").exists()) == (-signal.SIGKILL, False), killed
     container = shared_pod.ephemeral_names()[-1]
     # Twice the lease passes in the container itself, which would have ended had it not been held.

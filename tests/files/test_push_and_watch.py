@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.files.cutter import cutting
 from tests.files.sessions import assert_ended, sha256
 from tests.files.trees import many, noise, plant, tree
 from tests.support.cluster import images
+from tests.support.faults import cut_after_bytes
 
 MIB = 1 << 20
 
@@ -26,12 +26,14 @@ def test_files_are_there_with_their_modes_when_the_command_starts(cli, shared_po
     assert tree(out / "debug/tmp/kit") == files
 
 
-def test_a_cut_upload_is_sent_again_and_leaves_no_part(cli, cluster, shared_pod, tmp_path):
+def test_a_cut_upload_is_sent_again_and_leaves_no_part(cli, proxy, shared_pod, tmp_path):
     plant(tmp_path, {"big": noise(12 * MIB)})
-    with cutting(cluster, 6 * MIB, lambda relay: not relay.cuts) as relay:
-        look = ("sh", "-c", "ls -A /tmp; sha256sum </tmp/big")
-        done = cli.run(*shared_pod.arguments, "--push", "big:/tmp/big", "--", *look, kubeconfig=relay.kubeconfig)
-    assert (done.code, relay.cuts, done.out.split()) == (0, 1, ["big", sha256(tmp_path / "big"), "-"]), done
+    # The first exec looks for the tools.
+    proxy.inject(cut_after_bytes(6 * MIB, upwards=True), "exec", times=2)
+    look = ("sh", "-c", "ls -A /tmp; sha256sum </tmp/big")
+    done = cli.run(*shared_pod.arguments, "--push", "big:/tmp/big", "--", *look, kubeconfig=proxy.kubeconfig)
+    assert "trying again" in done.err, done
+    assert (done.code, done.out.split()) == (0, ["big", sha256(tmp_path / "big"), "-"]), done
 
 
 @pytest.mark.streams
