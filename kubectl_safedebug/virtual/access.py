@@ -12,7 +12,6 @@ from kubectl_safedebug.virtual.detect import Kind, detect, run_by_kubelet
 from kubectl_safedebug.virtual.host_pod import HostPod, HostTrouble
 from kubectl_safedebug.virtual.locate import Search
 from kubectl_safedebug.virtual.memory import host_client, memory_of
-from kubectl_safedebug.virtual.own_policy import own_policy
 
 _PATIENCE_WITH_A_GUESS = 5
 _PATIENCE = 30
@@ -27,8 +26,6 @@ class Access:
     """Why a host that we tried gave us no host pod."""
     no_dry_run: str = ""
     """Why a dry run on the real host is not possible, although there is a host pod."""
-    own_policy: str = ""
-    """The Pod Security level that a syncer applies by itself."""
     answered: bool = False
     """The host lets us look for pods."""
     misnamed: bool = False
@@ -58,7 +55,7 @@ def reach_host(client: Client, pod: Pod, kind: Kind, options: Options, deadline:
         if not deeper.pods or len(access.pods) == _DEEPEST:
             why = deeper.trouble or "no context for its own host is known"
             return replace(access, no_dry_run=f"the host is virtual too, and {why}")
-        access = replace(access, pods=access.pods + deeper.pods, own_policy=access.own_policy or deeper.own_policy)
+        access = replace(access, pods=access.pods + deeper.pods)
     try:
         for each in access.pods:
             each.try_empty_change(deadline)
@@ -88,7 +85,7 @@ def _next_level(client: Client, pod: Pod, kind: Kind, options: Options, deadline
             dead_ends[kind.parent] = trouble
         return Access(trouble=trouble, misnamed=was_named(options) and isinstance(error, UsageError))
     if found:
-        return Access((found,), own_policy=own_policy(found, kind, deadline), answered=True)
+        return Access((found,), answered=True)
     denial = f" in the places that we may read ({search.forbidden})" if search.forbidden else ""
     return Access(trouble=f"host {host.context} has no host pod for {pod.name}{denial}", answered=search.could_read)
 

@@ -60,8 +60,6 @@ def host_findings(kind: Kind, access: Access, options: Options, *, new_pod: bool
 def _found(access: Access, required: bool) -> Finding:
     last = access.pods[-1]
     found = f"The host pod is {last.address}, in context {last.client.context}."
-    if access.own_policy and not access.no_dry_run:
-        return Finding("host", "ok", f"{found} vcluster itself enforces {access.own_policy}, so {_CAREFUL}.")
     if not access.no_dry_run:
         return Finding("host", "ok", found)
     if access.complete:
@@ -74,18 +72,18 @@ def _found(access: Access, required: bool) -> Finding:
     return Finding("host", "skipped", f"{found} No dry run is possible there, so {_CAREFUL}: {why}.", fix)
 
 
-def plan_risks(kind: Kind, access: Access, pod: Pod, plan: Plan) -> list[Finding]:
+def plan_risks(kind: Kind, pod: Pod, plan: Plan) -> list[Finding]:
     """For a plan that no dry run can vouch for."""
     risks = []
     if more := list(dict.fromkeys(each for spec in plan.specs for each in excess(pod, spec, plan.target))):
-        if access.own_policy:
-            doubt, fix = f"vcluster itself enforces Pod Security {access.own_policy}", "Use --profile auto."
-        else:
-            doubt = "no dry run on the host is possible"
-            fix = "Use --profile auto, or let us ask the host with --host-context NAME."
         harm = "freeze the pod's status, and block every later debug container, until the pod is replaced"
-        asks = f"This asks for more than the target has ({', '.join(more)})"
-        risks.append((f"{asks}, and {doubt}. A refusal could {harm}.", fix))
+        risks.append(
+            (
+                f"This asks for more than the target has ({', '.join(more)}), and no dry run on the host is possible. "
+                f"A refusal by the host could {harm}.",
+                "Use --profile auto, or let us ask the host with --host-context NAME.",
+            )
+        )
     if kind.system in ("k3k", "virtual-kubelet"):
         mounted = {mount["name"] for spec in plan.specs for mount in spec.get("volumeMounts") or []}
         if any(name.startswith("kube-api-access-") for name in mounted):

@@ -97,7 +97,7 @@ class Host:
     @property
     def cautious(self) -> bool:
         """Whether a refusal could come that no dry run foretells."""
-        return self.virtual and (not self._can_dry_run or bool(self.access.own_policy))
+        return self.virtual and not self._can_dry_run
 
     @property
     def generation(self) -> str | None:
@@ -142,7 +142,7 @@ class Host:
         """A container that is part of a new pod cannot harm an application."""
         if not self.cautious or not plan.ephemeral or self.kind.never_forwards:
             return ()
-        return tuple(plan_risks(self.kind, self.access, pod, plan))
+        return tuple(plan_risks(self.kind, pod, plan))
 
     def awaiting(self, pod: Pod, name: str, deadline: Deadline) -> None:
         if not self._watching:

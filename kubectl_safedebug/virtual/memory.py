@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from kubectl_safedebug.base.options import Cluster
 from kubectl_safedebug.base.pod import Json
 from kubectl_safedebug.cluster.client import Client, connect
-from kubectl_safedebug.virtual.naming import Instance
 
 
 @dataclass
@@ -18,7 +17,6 @@ class Memory:
     nodes_forbidden: bool = False
     dead_ends: dict[str, str] = field(default_factory=dict)
     """Guessed host contexts that did not answer, and why."""
-    own_policies: dict[Instance, str] = field(default_factory=dict)
     hosts: dict[Cluster, Client] = field(default_factory=dict)
 
 

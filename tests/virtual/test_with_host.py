@@ -240,20 +240,3 @@ def test_a_replacement_that_the_host_would_refuse_does_not_cost_the_original(cli
 
     assert (run.code, run.error_code) == (125, "host-refused"), run
     assert "deletionTimestamp" not in shared_pod.read()["metadata"]
-
-
-def test_a_level_that_the_syncer_enforces_itself_keeps_auto_cautious_though_the_host_would_admit_more(
-    cli, make_stand_in
-):
-    stand_in = make_stand_in()
-    stand_in.enforce("privileged")
-    settings = {"config.yaml": "dataSource: hunter2\npolicies:\n  podSecurityStandard: baseline\n"}
-    secret = {"metadata": {"name": f"vc-config-{stand_in.name}"}, "stringData": settings}
-    stand_in.host.create(f"/api/v1/namespaces/{stand_in.installed_in}/secrets", secret)
-    arguments, kubeconfig = (*stand_in.make_pod().arguments, "-v", "9"), stand_in.kubeconfig("admin")
-
-    plan = cli.run(*arguments, "--dry-run", "-o", "json", "--", "true", kubeconfig=kubeconfig)
-    greedy = cli.run(*arguments, "--profile", "general", "--", "true", kubeconfig=kubeconfig)
-
-    assert (plan.code, "SYS_PTRACE" in plan.out, "hunter2" in plan.out + plan.err) == (0, False, False), plan
-    assert (greedy.error_code, "itself enforces Pod Security baseline" in greedy.err) == ("host-risk", True), greedy

@@ -20,7 +20,6 @@ TENANT = (
     rule("pods/exec pods/attach", "get create"),
 )
 HOST_RIGHTS = {
-    "admin": (rule("*", "*"),),
     "dry-run": (rule("pods", "get list"), rule("pods/ephemeralcontainers", "patch")),
     "read": (rule("pods", "get"),),
     "nothing": (),
