@@ -6,6 +6,8 @@ WORKERS ?= 4
 OLDEST_KUBERNETES := 1.25
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
+# Otherwise every run of the editable install would compile it anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 WITH_CLUSTER := $(if $(SAFEDEBUG_TEST_KUBECONFIG),,$(BIN)/python -m lab run --)
 PYTEST := $(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal

@@ -19,6 +19,9 @@ from kubectl_safedebug.flow.subject import Subject
 from kubectl_safedebug.flow.teardown import stop_keeper
 from kubectl_safedebug.plan.sessions import FoundSession, choose_session, sessions_in
 
+_STATUS_LAG = 3
+"""Seconds for which a container may run while its status says that it is starting."""
+
 
 def rejoin(wanted: str | None, footprint: Footprint, subject: Subject, options: Options, hooks: Hooks) -> Deadline:
     client, deadline = subject.client, Deadline.after(options.timeout, hooks.cancellation)
@@ -36,10 +39,12 @@ def rejoin(wanted: str | None, footprint: Footprint, subject: Subject, options: 
             container = LiveContainer(client, pod, each.name, each.marks)
             container.finished = each.state == "ended"
             footprint.containers.append(container)
-            if each.state == "running" and not each.marks.direct:
-                _connect(client, container, deadline)
+            if each.state != "ended" and not each.marks.direct:
+                reached = _connect(client, container, deadline, patiently=each.state == "running")
+                if reached and not each.expires:
+                    footprint.expires = min(footprint.expires, time.monotonic() + (each.marks.ttl or 0) - _STATUS_LAG)
     if not footprint.keepers:
-        raise SafedebugError("no-such-session", f"Debug session {found.id} has just ended.", "Start a new one.")
+        raise SafedebugError("no-such-session", f"Nothing of debug session {found.id} runs.", "Start a new one.")
     footprint.keepers[-1].ask("here", "-", deadline)
     names = ", ".join(each.name for each in footprint.keepers)
     hooks.notify(Notice(f"Resumed debug session {found.id} in pod {pod.name}: {names}."))
@@ -102,7 +107,7 @@ def _require(client: Client, pod: Pod, rights: list[Right], deadline: Deadline) 
 
 def _connect(client: Client, container: LiveContainer, deadline: Deadline, *, patiently: bool = True) -> bool:
     """False if it does not run."""
-    pauses = backoff(0.2, 2)
+    pauses, brief = backoff(0.2, 2), deadline.within(_STATUS_LAG)
     while True:
         try:
             container.connect(container.pod, deadline)
@@ -110,7 +115,7 @@ def _connect(client: Client, container: LiveContainer, deadline: Deadline, *, pa
         except SafedebugError as error:
             if not may_pass(error):
                 raise
-            if not patiently:
+            if not patiently and brief.expired:
                 return False
             deadline.sleep(next(pauses))
             if deadline.expired:

@@ -139,20 +139,28 @@ def _plan_ephemeral(client: Client, pod: Pod, options: Options, host: Future[Hos
 def _plan_copy(client: Client, pod: Pod, options: Options, host: Future[Host], deadline: Deadline) -> Plan:
     def dry_run(plan: Plan) -> Pod:
         stored = pods.create_pod(client, plan.manifest or {}, deadline, dry_run=True)
-        # The copy cannot take a dry run before it exists, and the original is its twin.
-        return pods.dry_run_containers(client, pod, plan.specs, deadline) if plan.ephemeral else stored
+        if plan.ephemeral:
+            # The copy cannot take a dry run before it exists, and the original is its twin.
+            stored = pods.dry_run_containers(client, pod, plan.specs, deadline)
+            host.result().dry_run(plan.specs, deadline)
+        return stored
 
     imported = _imported_names(client, pod, options, deadline)
-    return _first_admitted(plans.copy_plans(pod, options, plans.new_session_id(pod.taken_names), imported), dry_run)
+    session = plans.new_session_id(pod.taken_names)
+    # A host takes no dry run of a whole pod, only of the containers that a replacement gets later.
+    cautious = host.result().cautious if options.replace else host.result().virtual
+    return _first_admitted(plans.copy_plans(pod, options, session, imported, cautious=cautious), dry_run)
 
 
 def _first_admitted(candidates: Sequence[Plan], dry_run: Callable[[Plan], Pod]) -> Plan:
+    refusals = []
     for plan in candidates:
         try:
             stored = dry_run(plan)
         except SafedebugError as error:
-            if error.code not in _REFUSALS or plan is candidates[-1]:
+            if error.code not in _REFUSALS:
                 raise
+            refusals.append(error)
             continue
         for container in plan.containers:
             if admission.loses_keeper(container, stored):
@@ -163,7 +171,8 @@ def _first_admitted(candidates: Sequence[Plan], dry_run: Callable[[Plan], Pod]) 
                 )
         changes = (admission.changes(container, stored) for container in plan.containers)
         return replace(plan, warnings=(*plan.warnings, *filter(None, changes)))
-    raise ValueError("no candidate")
+    # The most modest candidate's refusal has the fewest reasons, unless --custom made that candidate invalid.
+    raise next((each for each in reversed(refusals) if getattr(each, "status", 0) != 422), refusals[0])
 
 
 def _refuse_used_name(pod: Pod, options: Options, taken: set[str]) -> None:

@@ -104,7 +104,7 @@ def _examine_pod(subject: Subject, options: Options, deadline: Deadline, notify:
 
 def _mention_live_sessions(client: Client, pod: Pod, deadline: Deadline, notify: Notify) -> None:
     for earlier in sessions_in(pod):
-        if earlier.resumable:
+        if earlier.resumable and earlier.state == "running":
             # The status lags by a second, so a script's previous run would seem live. The log does not.
             last = [each for each in earlier.containers if each.state == "running"][-1]
             if b"safedebug: stopped" not in pods.log_tail(client, pod, last.name, deadline, lines=1):

@@ -5,15 +5,16 @@
 # stderr as `safedebug: VERB TOKEN ...`. Every verb may be repeated. Containers outlive releases, so verbs are only added.
 #
 # dash has no `read -t`, so a child reads and this process keeps the time. PID 1 is usually the application: only our
-# own descendants, and wrappers in our own mount namespace, are ever signalled.
+# own descendants, and wrappers in our own mount namespace, are ever signalled. bash can lose a signal that closely
+# follows another, so one that matters is repeated.
 # Lists of PIDs are split on purpose, and traps call what looks unreachable.
 # shellcheck disable=SC2086,SC2317,SC2329
 
 unset SAFEDEBUG_KEEPER
-exec 3>&2 2>/dev/null 4<&0
+exec 3>&2 2>/dev/null 4<&0 5<&-
 
 # The underscore keeps these apart from the user's variables, which a sidecar's command must get unchanged.
-_keeper=$$ _reader='' _held='' _job='' _started='' _last='' _wrappers=''
+_keeper=$$ _reader='' _job='' _started='' _last='' _wrappers=''
 
 say() { echo "safedebug: $*" >&3; }
 clock() { read -r _now _ </proc/uptime; _now=${_now%.*}; }
@@ -94,10 +95,10 @@ look() {
 
 # With a trap, the command's shell outlasts its children on SIGTERM, so they can flush and are reaped.
 run_command() {
-  sh -c 'trap "wait; exit 143" TERM; eval "$SAFEDEBUG_COMMAND"' "$SAFEDEBUG_NAME" </dev/null 2>&1 3>&- 4<&-
+  sh -c 'trap "wait; exit 143" TERM; eval "$SAFEDEBUG_COMMAND"' "$SAFEDEBUG_NAME" </dev/null 2>&1 3>&- 4<&- 5<&-
   _code=$?
   say exited - "$_code"
-  if [ "$_last" ]; then kill -TERM "$_keeper"; fi
+  if [ "$_last" ]; then for _ in 1 2 3; do kill -TERM "$_keeper"; pause; done; fi
   exit "$_code"
 }
 
@@ -110,12 +111,18 @@ tidy() {
     alive "$_job" || wait "$_job" || _code=$?
   fi
   [ "$_last" ] || _code=0
-  kill "-$1" "$_keeper"
+}
+
+# quit SIGNAL: end the work, then tell the keeper, until it answers with SIGTERM.
+quit() {
+  tidy
+  trap 'exit "$_code"' TERM
+  while kill "-$1" "$_keeper"; do pause; done
   exit "$_code"
 }
 
 listen() {
-  trap 'tidy TERM' TERM
+  trap 'tidy; exit "$_code"' TERM
   while read -r _verb _token _argument _dot; do
     [ "$_dot" = . ] || continue
     kill -USR1 "$_keeper"
@@ -138,24 +145,31 @@ listen() {
         [ "$_started" ] || { run_command & _job=$! _started=1; }
         ;;
       flush) if [ "$_job" ]; then halt "$_job" TERM "$_argument"; fi ;;
-      hold) kill -USR2 "$_keeper" ;;
+      hold) exec 5</dev/null ;;
       here | ping) ;;
-      stop) tidy HUP ;;
+      stop) quit HUP ;;
       *) continue ;;
     esac
     say "$_verb" "$_token"
   done
-  tidy TERM
+  quit TERM
+}
+
+last_word() {
+  if [ -w /dev/termination-log ]; then echo "safedebug: $1" >/dev/termination-log; fi
+  say stopped - "$1"
 }
 
 leave() {
-  trap '' HUP TERM USR1 USR2
+  trap '' HUP TERM USR1
+  # After `stop` the work has ended already, so the client need not wait for the rest.
+  [ "$1" != stop ] || last_word stop
   : "${_reader:=$!}"
   [ "$!" = "$_reader" ] || { kill -KILL $!; wait $!; }
   clock
   _limit=$((_now + 12))
   # A signal that lands just before `read` blocks is missed, so repeat it.
-  while [ "$1" != stop ] && alive "$_reader" && [ "$_now" -lt "$_limit" ]; do
+  while alive "$_reader" && [ "$_now" -lt "$_limit" ]; do
     kill -TERM "$_reader"
     pause
     clock
@@ -163,8 +177,7 @@ leave() {
   [ "$_now" -lt "$_limit" ] || kill -KILL "$_reader"
   wait "$_reader"
   _code=$?
-  if [ -w /dev/termination-log ]; then echo "safedebug: $1" >/dev/termination-log; fi
-  say stopped - "$1"
+  [ "$1" = stop ] || last_word "$1"
   exit "$_code"
 }
 
@@ -172,7 +185,6 @@ command -v sleep >/dev/null || { say stopped - no-sleep; exit 127; }
 renew
 _end=$((_now + SAFEDEBUG_TTL))
 trap renew USR1
-trap '_held=1' USR2
 trap 'leave stop' HUP
 trap 'leave signal' TERM
 listen <&4 &
@@ -181,7 +193,8 @@ _reader=$!
 while alive "$_reader"; do
   clock
   [ "$_now" -lt "$_end" ] || leave ttl
-  if [ "$_held" ]; then renew; fi
+  # The reader shows a hold by an open descriptor, which cannot be lost as a signal can.
+  if [ -e "/proc/$_reader/fd/5" ]; then renew; fi
   [ "$_now" -lt "$_expiry" ] || leave lease
   sleep $(((_expiry < _end ? _expiry : _end) - _now)) &
   # Each heartbeat interrupts the wait, but not the sleep.

@@ -40,7 +40,8 @@ class FoundSession:
 
     @property
     def resumable(self) -> bool:
-        return any(each.state == "running" and each.marks and not each.marks.direct for each in self.containers)
+        """One that seems to be starting may well run already, since the status lags."""
+        return any(each.state != "ended" and each.marks and not each.marks.direct for each in self.containers)
 
     @property
     def stoppable(self) -> bool:

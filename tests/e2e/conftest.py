@@ -1,0 +1,21 @@
+import pytest
+
+from tests.support.pods import LivePod
+
+
+@pytest.fixture(scope="module")
+def shared_pod(cluster, module_namespace):
+    """For tests that only run something in it."""
+    return LivePod.create(cluster, module_namespace)
+
+
+@pytest.fixture
+def session_of(cluster):
+    """session_of(pod, **settings) is `debug()` on the test cluster."""
+    import kubectl_safedebug
+
+    def make(pod, **settings):
+        where = {"kubeconfig": str(cluster.kubeconfig), "namespace": pod.namespace, "image": cluster.images.busybox}
+        return kubectl_safedebug.debug(pod.name, **where | settings)
+
+    return make
