@@ -65,7 +65,7 @@ class Board:
         if pod or not event.finished:
             return None
         self.end_pod(event.label)
-        return "", f"{event.label}: {amount} ({row.elapsed})", None
+        return "", f"{event.label}: {'failed after ' * (event.total is None)}{amount} ({row.elapsed})", None
 
     def _row(self, name: str) -> Row:
         with self._lock:

@@ -9,7 +9,7 @@ from kubectl_safedebug.base.errors import SafedebugError, UsageError
 from kubectl_safedebug.base.text import size
 
 KEPT_FREE = 64 << 20
-"""We stop this far short of a full disk."""
+"""We stop this far short of a full disk, or a sixteenth of a small one."""
 
 
 def check_destination(folder: Path) -> None:
@@ -27,13 +27,17 @@ def check_destination(folder: Path) -> None:
     require_room(folder, 0)
 
 
-def require_room(folder: Path, needed: int) -> None:
-    free = shutil.disk_usage(_nearest_existing(folder)).free
-    if needed + KEPT_FREE > free:
+def require_room(folder: Path, needed: int) -> int:
+    """Returns how much more may be written before asking again."""
+    disk = shutil.disk_usage(_nearest_existing(folder))
+    kept = min(KEPT_FREE, disk.total // 16)
+    # Some network file systems report no size at all.
+    if disk.total and needed + kept > disk.free:
         raise _disk_full(
-            f"The disk of {folder} has {size(free)} free, too little to take {size(needed)} "
-            f"and leave {size(KEPT_FREE)}."
+            f"The disk of {folder} has {size(disk.free)} free, too little to take {size(needed)} "
+            f"and leave {size(kept)}."
         )
+    return kept // 2 or KEPT_FREE
 
 
 def make_private(folder: Path) -> None:

@@ -15,12 +15,11 @@ from pathlib import Path
 from typing import Self
 
 from kubectl_safedebug.base.outcome import CollectedFile
-from kubectl_safedebug.transfer.destination import KEPT_FREE, make_private, require_room
+from kubectl_safedebug.transfer.destination import make_private, require_room
 from kubectl_safedebug.transfer.progress import Progress
 from kubectl_safedebug.transfer.survey import Entry, text
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
-_ROOM_CHECKED_EVERY = KEPT_FREE // 2
 _NOT_ON_WINDOWS = r'(?i)[<>:"\\|?*\x00-\x1f\udc80-\udcff]|[. ]\Z|\A(?=(con|prn|aux|nul|com\d|lpt\d) *(\.|\Z)).'
 _FORBIDDEN = {"win32": _NOT_ON_WINDOWS, "darwin": "[\udc80-\udcff]"}
 
@@ -78,7 +77,7 @@ class Landing:
         self._drafts: set[Draft] = set()
         self._draft_name = f".safedebug-{os.urandom(6).hex()}"
         self._draft_number = 0
-        self._unchecked = 0
+        self._room = 0
 
     def __enter__(self) -> Self:
         return self
@@ -111,14 +110,13 @@ class Landing:
         folder = self.folder(entry.name.rpartition(b"/")[0])
         draft = Draft(entry, f"{folder}{self._draft_name}-{self._draft_number}.part")
         self._drafts.add(draft)
-        self._unchecked += 4096
+        self._room -= 4096
         return draft
 
     def write(self, draft: Draft, data: bytes) -> None:
-        self._unchecked += len(data)
-        if self._unchecked > _ROOM_CHECKED_EVERY:
-            require_room(self._folder, len(data))
-            self._unchecked = 0
+        self._room -= len(data)
+        if self._room < 0:
+            self._room = require_room(self._folder, len(data))
         draft.write(data)
         self.progress.advance(len(data))
 

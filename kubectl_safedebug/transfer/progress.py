@@ -23,8 +23,9 @@ class Progress:
             self._notify(TransferProgress(self._label, self.done, max(self._total, self.done)))
 
     def finish(self, *, whole: bool) -> None:
-        """Always sent, so that a bar is taken down. After a failure `total` is None."""
-        self._notify(TransferProgress(self._label, self.done, self.done if whole else None, finished=True))
+        """Takes the bar down, if there is one. After a failure `total` is None."""
+        if whole or self._due:
+            self._notify(TransferProgress(self._label, self.done, self.done if whole else None, finished=True))
 
 
 def some_of(names: Sequence[str]) -> str:

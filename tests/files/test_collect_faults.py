@@ -148,7 +148,7 @@ def test_a_file_that_vanishes_after_the_listing_is_named_and_stops_nothing(place
 
 
 def test_a_copy_that_cannot_fit_is_refused_before_a_byte_is_fetched(gnu_place, remote, out, fetch, monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=KEPT_FREE + MIB))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=1 << 40, free=KEPT_FREE + MIB))
     plant(remote, {"dump": DUMP})
     with pytest.raises(SafedebugError, match="too little to take 6 MiB") as raised:
         fetch(gnu_place, "dump")
@@ -156,13 +156,13 @@ def test_a_copy_that_cannot_fit_is_refused_before_a_byte_is_fetched(gnu_place, r
 
 
 def test_an_endless_file_is_stopped_before_the_disk_is_full(gnu_place, remote, out, fetch, monkeypatch):
-    disk = KEPT_FREE + 8 * MIB
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=disk - gnu_place.received))
+    disk = 16 * MIB
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=disk, free=disk - gnu_place.received))
     plant(remote, {"looks-empty": b""})
     gnu_place.replace_tool("cat", "exec /bin/cat /dev/zero")
     with pytest.raises(SafedebugError) as raised:
         fetch(gnu_place, "looks-empty")
-    assert (raised.value.code, tree(out), gnu_place.received < disk) == ("disk-full", {}, True)
+    assert (raised.value.code, tree(out), disk / 2 < gnu_place.received < disk) == ("disk-full", {}, True)
 
 
 def test_a_write_that_fails_is_explained_and_leaves_no_part(gnu_place, remote, out, fetch):
