@@ -1,0 +1,1 @@
+"""kubectl safedebug beside real kubectl, on the same real cluster. See docs/performance.md."""
