@@ -26,9 +26,8 @@ def main(wanted: list[str]) -> None:
         sys.exit(f"Usage: make bench [ONLY='GROUP...'], with groups from: {' '.join(GROUPS)}")
     with tempfile.TemporaryDirectory() as folder:
         cluster = RealCluster(os.environ["SAFEDEBUG_TEST_KUBECONFIG"], folder)
-        print(
-            f"Kubernetes {cluster.get('/version')['gitVersion']}, {os.cpu_count()} cores, Python {sys.version.split()[0]}\n"
-        )
+        version = cluster.get("/version")["gitVersion"]
+        print(f"Kubernetes {version}, {os.cpu_count()} cores, Python {sys.version.split()[0]}\n")
         print("| Work | Ours | Baseline | Result | To reach | |\n|---|---|---|---|---|---|", flush=True)
         for name in wanted or GROUPS:
             namespace = cluster.create_namespace()

@@ -14,7 +14,10 @@ MIB = 2**20
 FILL = """head -c 16777216 /dev/urandom >/tmp/seed
 for i in $(seq 64); do cat /tmp/seed; done >/tmp/large
 head -c 268435456 /tmp/large >/tmp/medium"""
-SCATTER = 'for a in $(seq 100); do mkdir -p /tmp/small/$a; for b in $(seq 100); do printf "%01000d" $b >/tmp/small/$a/$b; done; done'
+SCATTER = """for a in $(seq 100); do
+  mkdir -p /tmp/small/$a
+  for b in $(seq 100); do printf %01000d $b >/tmp/small/$a/$b; done
+done"""
 
 
 def held_pod(rig: Rig, *scripts: str) -> str:

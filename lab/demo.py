@@ -20,10 +20,10 @@ def main() -> int:
     signal.signal(signal.SIGINT, lambda *_: None)
     interactive = sys.stdin.isatty()
     with tempfile.TemporaryDirectory() as folder, sample_pod(folder) as environment:
-        print("Pod `web` runs a web server with no shell, as a user that is not root.")
+        print("Pod `web` runs a web server on port 8080.")
         if interactive:
-            print("In the shell, try `ps`, `ls $TARGET_ROOT/www` and `wget -qO- localhost:8080`. Leave with `exit`.")
-        command = [] if interactive else [["--", "sh", "-c", "ps -o pid,user,comm; ls $TARGET_ROOT/www"]]
+            print("In the shell, try `ps`, `ls $TARGET_ROOT/` and `wget -qO- localhost:8080`. Leave with `exit`.")
+        command = [] if interactive else [["--", "sh", "-c", "ps -o pid,user,comm; ls $TARGET_ROOT/"]]
         code = show_and_run([*main_job(image("busybox")), *command], environment, folder)
         # The pod's status follows within a second or two.
         time.sleep(2.5)

@@ -14,7 +14,6 @@ from kubectl_safedebug.base.deadline import Cancellation
 from kubectl_safedebug.base.errors import FAILED, Cancelled, SafedebugError, UsageError
 from kubectl_safedebug.base.events import Notice
 from kubectl_safedebug.cli.arguments import Arguments
-from kubectl_safedebug.cli.invocation import Invocation
 from kubectl_safedebug.cli.report import Report
 from kubectl_safedebug.cli.screen import Screen
 from kubectl_safedebug.local import terminal
@@ -81,6 +80,8 @@ def _await_end(news: "queue.SimpleQueue[int]", screen: Screen, cancellation: Can
 def _carry_out(arguments: Arguments | UsageError, screen: Screen, report: Report, cancellation: Cancellation) -> int:
     if isinstance(arguments, UsageError):
         raise arguments
+    from kubectl_safedebug.cli.invocation import Invocation
+
     call = Invocation(arguments, screen, report, cancellation)
     if level := call.number("v", 0):
         screen.log_requests(level)
