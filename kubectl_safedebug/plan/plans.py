@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.base.errors import SafedebugError, UsageError
 from kubectl_safedebug.base.options import Options
 from kubectl_safedebug.base.pod import Json, Pod
 from kubectl_safedebug.plan import new_pods, security
@@ -78,6 +78,8 @@ def copy_plans(
     _refuse_blocked_sidecars(pod, options)
     source = None if options.no_target or existing else _copy_target(original, pod, options)
     target = source if pod.spec.get("shareProcessNamespace") or pod.spec.get("hostPID") else None
+    if target is None:
+        _refuse_unseen_target(options, existing)
     shared = share(pod, source, options, imported_names)
     # A replacement keeps the application's restart policy, which would restart a keeper among its containers.
     ephemeral = options.replace and not existing
@@ -153,6 +155,22 @@ def _refuse_windows(windows: bool, what: str, options: Options) -> None:
         )
 
 
+def _refuse_unseen_target(options: Options, existing: Json | None) -> None:
+    only_borrows = not existing and (options.target_env or options.target_mounts)
+    flags = ["--target"] if options.target and not only_borrows else []
+    flags += ["--sidecar-target" for sidecar in options.sidecars if sidecar.target]
+    flags += ["--collect target:" for path in options.collect if path.startswith("target:")]
+    if flags and existing:
+        raise UsageError(
+            f"{flags[0]} needs a target, and with -c {existing['name']} you are in that container itself.",
+            f"Drop {flags[0]}, and use its paths as they are.",
+        )
+    if flags:
+        raise UsageError(
+            f"{flags[0]} needs to see the target, and the copy does not share its processes.", "Add --share-processes."
+        )
+
+
 def _refuse_blocked_sidecars(pod: Pod, options: Options) -> None:
     if options.sidecars and any(each["name"] == options.container for each in pod.init_containers):
         raise SafedebugError(
@@ -173,7 +191,10 @@ def _copy_warnings(original: Pod, pod: Pod, options: Options) -> tuple[str, ...]
     if any(each["name"] == options.container for each in pod.init_containers):
         warnings.append(f"{options.container} is an init container: those after it will not start in the copy.")
     if options.replace and pod.container(options.container or ""):
-        warnings.append("The replacement will not restart its containers, since one of them becomes ours.")
+        warnings.append(
+            f"In the replacement, {options.container} runs your command instead of the application and ends with it. "
+            "No container is restarted."
+        )
     return tuple(warnings)
 
 

@@ -40,6 +40,12 @@ def blindness(sight: Sight, pod: Pod, name: str, target: str) -> tuple[str, str]
     """Why container `name` cannot read the target's files, and the fix."""
     if sight.root:
         return None
+    state, details = pod.state(target)
+    if sight.pid is None and state in ("waiting", "terminated"):
+        return (
+            f"Container {target} is not running ({details.get('reason') or state}), so {name} cannot see it.",
+            f"For a shell in its own image, use --copy-to NAME -c {target}.",
+        )
     if sight.pid is None:
         return (
             f"The processes and files of {target} are not visible from {name}.",

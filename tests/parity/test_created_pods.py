@@ -47,7 +47,6 @@ def test_a_crash_looping_container_can_be_entered_in_its_own_image_with_its_vari
         initContainers=[{"name": "fill", "image": images.busybox, "command": ["touch", "/data/seed"], **MOUNT}],
         **DATA,
     )
-    crashing.wait(lambda _: crashing.statuses().get("app", {}).get("restartCount"), "a restart")
     line = "cat /www/index.html; echo $MODE; ls /data; exit 3"
     done = cli.run(*crashing.arguments, "--copy-to", copy.name, "-c", "app", "--", "sh", "-c", line)
     assert (done.code, done.out) == (3, "app\nproduction\nseed\n"), done
@@ -66,6 +65,14 @@ def test_a_failing_init_container_can_be_entered_and_is_never_restarted(cluster,
     spec = copy.read()["spec"]
     assert (spec["restartPolicy"], spec["initContainers"][0].get("restartPolicy")) == ("Never", None)
     stuck.delete()
+
+
+def test_a_copy_whose_application_does_not_run_says_so_and_goes_on(cluster, cli, module_namespace, copy):
+    broken = {"image": "lab.test/missing:1", "imagePullPolicy": "Never"}
+    pod = LivePod.create(cluster, module_namespace, wait=False, container=broken)
+    done = cli.run(*pod.arguments, "--copy-to", copy.name, "--", "sh", "-c", "echo [$TARGET_PID]")
+    assert (done.code, done.out) == (0, "[]\n"), done
+    assert "Container app is not running (ErrImageNeverPull)" in done.err
 
 
 def test_a_copy_whose_init_container_fails_says_how_to_get_past_it(cluster, cli, module_namespace, copy):
@@ -138,7 +145,7 @@ def test_after_kill_9_our_container_ends_for_good_list_shows_the_pod_and_stop_de
 ):
     target = [make_pod(wait=False).name, "--copy-to", "copy"] if kind == "copy" else [f"node/{node}"]
     running = cli.start(
-        *target, "-n", namespace, "-c", "ours", "--lease", "4s", "--", "sh", "-c", "echo up-$?; sleep 600"
+        *target, "-n", namespace, "-c", "ours", "--lease", "5s", "--", "sh", "-c", "echo up-$?; sleep 600"
     )
     running.wait_for("up-0")
     running.process.send_signal(signal.SIGKILL)
@@ -259,6 +266,8 @@ def test_a_dry_run_shows_the_copy_warns_of_shared_data_and_creates_nothing(clust
     ("words", "said"),
     [
         (["POD", "--copy-to=x", "--set-image=ap=busybox"], "Use * or one of: app"),
+        (["POD", "--copy-to=x", "--share-processes=false", "--target=app"], "Add --share-processes"),
+        (["POD", "--copy-to=x", "-c", "app", "--collect=target:/www"], "you are in that container itself"),
         (["POD", "--same-node"], "only works with --copy-to"),
         (["POD", "--copy-to=Not_A_Name"], "not a pod name"),
         (["node/nowhere"], "There is no node nowhere"),

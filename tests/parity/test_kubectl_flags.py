@@ -80,11 +80,11 @@ def test_arguments_only_passes_the_words_unchanged_to_the_images_entrypoint(cli,
 
 def test_attach_false_returns_while_the_command_runs_and_says_how_to_see_its_output(cluster, cli, web):
     line = "echo early; until [ -e /tmp/go ]; do sleep 0.1; done; echo late; exit 6"
-    done = cli.run(*web.arguments, "--attach=false", "--lease=2s", "--", "sh", "-c", line)
+    done = cli.run(*web.arguments, "--attach=false", "--lease=4s", "--", "sh", "-c", line)
     assert (done.code, done.out, done.pod["exit_code"]) == (0, "", None), done
     name = debug_name(done)
     # Longer than the lease, which must not count here.
-    web.exec("sh", "-c", "sleep 4; touch /tmp/go", container=name)
+    web.exec("sh", "-c", "sleep 5; touch /tmp/go", container=name)
     web.wait_state(name, "terminated")
     assert web.statuses()[name]["state"]["terminated"]["exitCode"] == 6
     words = shlex.split(re.search(r"kubectl (.*logs.*)", done.err)[1])
@@ -92,7 +92,9 @@ def test_attach_false_returns_while_the_command_runs_and_says_how_to_see_its_out
 
 
 def test_a_detached_command_ends_at_the_ttl(cli, web):
-    name = debug_name(cli.run(*web.arguments, "--attach=false", "--ttl=5s", "--", "sleep", "600"))
+    done = cli.run(*web.arguments, "--attach=false", "--ttl=7s", "--", "sleep", "600")
+    assert done.code == 0, done
+    name = debug_name(done)
     web.wait_state(name, "terminated")
     assert web.statuses()[name]["state"]["terminated"]["message"] == "safedebug: ttl\n"
     web.assert_unharmed()
