@@ -13,10 +13,14 @@ found = Analysis(
     pathex=[str(ROOT)],
     hiddenimports=contents.own_modules(),
     datas=contents.own_data(),
+    noarchive=True,  # Plain .pyc files load sooner than compressed ones.
     excludes=[*contents.UNUSED, *contents.unused_kubernetes()],
 )
-program = EXE(PYZ(found.pure), found.scripts, exclude_binaries=True, name=PROGRAM, upx=False)
+first = [("before_bootstrap", str(ROOT / "krew" / "before_bootstrap.py"), "PYSOURCE")]
+# These hooks slow every start, and we neither read our own source nor list our modules.
+scripts = [script for script in found.scripts if script[0] not in ("pyi_rth_inspect", "pyi_rth_pkgutil")]
+program = EXE(first, PYZ(found.pure), scripts, exclude_binaries=True, name=PROGRAM, upx=False)
 folder = COLLECT(program, found.binaries, found.datas, name=PROGRAM, strip=sys.platform == "linux", upx=False)
 
-bundled = [source for _, source, kind in (*found.pure, *found.binaries) if kind != "SYMLINK" and source != "-"]
-copy_licences(bundled, Path(folder.name))
+bundled = (*found.graph.make_pure_toc(), *found.binaries)
+copy_licences([source for _, source, kind in bundled if kind != "SYMLINK" and source != "-"], Path(folder.name))

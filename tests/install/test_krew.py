@@ -142,7 +142,7 @@ def test_following_the_caveats_gives_completion(user, dist, shared_pod):
     assert offered.stdout.split() == [shared_pod.name, ":4"]
 
 
-@pytest.mark.parametrize("own", [{}, {"LD_LIBRARY_PATH": "/opt/mine"}], ids=["unset", "set"])
+@pytest.mark.parametrize("own", [{}, {"LD_LIBRARY_PATH": "/opt/mine", "VIRTUAL_ENV": "/opt/env"}], ids=["unset", "set"])
 def test_a_credential_plugin_gets_the_users_own_environment(user, cluster, module_namespace, tmp_path, own):
     token = cluster.create_user(module_namespace, [rule("pods", "list")], ())
     version = "client.authentication.k8s.io/v1"
