@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
 from functools import partial
-from typing import Any
+from typing import Unpack
 
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.diagnosis import Diagnosis, Repair
@@ -13,7 +12,7 @@ from kubectl_safedebug.base.events import Caution, Notify, ignore
 from kubectl_safedebug.base.hooks import Hooks
 from kubectl_safedebug.base.options import Cluster, Options
 from kubectl_safedebug.base.pod import Json
-from kubectl_safedebug.base.text import suggestion
+from kubectl_safedebug.base.settings import ResumeSettings, Settings, split
 from kubectl_safedebug.cluster.client import connect
 from kubectl_safedebug.flow import existing, targets
 from kubectl_safedebug.flow.fanout import Choice, Found, find, for_each
@@ -41,8 +40,6 @@ __all__ = [
     "resume",
 ]
 
-_LISTS = ("sidecars", "command", "mounts", "collect", "push", "as_groups")
-
 
 @contextmanager
 def debug(
@@ -51,13 +48,10 @@ def debug(
     notify: Notify = ignore,
     cancellation: Cancellation | None = None,
     consent: Callable[[str], bool] | None = None,
-    **settings: Any,
+    **settings: Unpack[Settings],
 ) -> Iterator[Session]:
-    """Add the containers to one pod, and stop them when the block ends.
-
-    `target` is spelt as on the command line. `settings` are the fields of `Options` and of `Cluster`.
-    """
-    cluster, options = _split(settings)
+    """Add the containers to one pod, and stop them when the block ends. `target` is as on the command line."""
+    cluster, options = split(settings, Settings)
     hooks, reference = Hooks(notify, cancellation or Cancellation(), consent), _one_reference(target)
     check(options, node=reference.kind is NODE)
     client = connect(cluster, notify)
@@ -76,10 +70,10 @@ def resume(
     *,
     notify: Notify = ignore,
     cancellation: Cancellation | None = None,
-    **settings: Any,
+    **settings: Unpack[ResumeSettings],
 ) -> Iterator[Session]:
     """Join a debug session that still runs. It is stopped when the block ends, unless `keep` is given."""
-    cluster, options = _split(settings)
+    cluster, options = split(settings, ResumeSettings)
     hooks = Hooks(notify, cancellation or Cancellation())
     check(options, resuming=True)
     subject = subject_to_resume(cluster, _one_reference(target), session, options, hooks)
@@ -223,18 +217,3 @@ def _one_reference(target: str) -> Reference:
     if len(references) != 1:
         raise UsageError(f"{target!r} does not name exactly one target.", "Write it as NAME or KIND/NAME.")
     return references[0]
-
-
-def _split(settings: dict[str, Any]) -> tuple[Cluster, Options]:
-    for_cluster, for_options = ({field.name for field in fields(kind)} for kind in (Cluster, Options))
-    for name, value in settings.items():
-        if name not in for_cluster | for_options:
-            raise UsageError(
-                f"There is no setting {name!r}.", suggestion(name, for_cluster | for_options) + "See Options."
-            )
-        if name in _LISTS and isinstance(value, str):
-            raise UsageError(f"{name} takes a list, not one string.", "Put it in brackets.")
-    return (
-        Cluster(**{name: value for name, value in settings.items() if name in for_cluster}),
-        Options(**{name: value for name, value in settings.items() if name in for_options}),
-    )

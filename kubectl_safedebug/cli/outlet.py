@@ -2,6 +2,7 @@
 
 import os
 import select
+import stat
 import sys
 import threading
 import time
@@ -20,7 +21,9 @@ class Outlet:
     def __init__(self) -> None:
         self._is_terminal = {channel: os.isatty(channel) for channel in (STDOUT, STDERR)}
         self._styled = os.environ.get("TERM") != "dumb"
-        self.is_live = self._is_terminal[STDERR] and self._styled and sys.platform != "win32"
+        # Whoever reads our pipe may write to the same terminal, and erasing our rows would erase their lines.
+        piped = stat.S_IFMT(os.fstat(STDOUT).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK)
+        self.is_live = self._is_terminal[STDERR] and self._styled and not piped and sys.platform != "win32"
         # A full pipe on stdout must not silence stderr, unless they are the same.
         self._shared = all(self._is_terminal.values()) or os.path.sameopenfile(STDOUT, STDERR)
         self._locks = {STDERR: threading.RLock()}

@@ -115,11 +115,11 @@ class LiveContainer:
         """Why this container is gone, or None if it is not known to be. A stream ends before the status can tell."""
         link = self.link
         patience = Deadline.after(_STATUS_LAG if patiently else 2, deadline.cancellation)
-        with suppress(DeadlineExceeded):
-            if link and (patiently or link.connected) and link.ask("ping", "-", patience.within(1)) is not None:
-                return None
         vague = None
         while not patience.expired:
+            with suppress(DeadlineExceeded):
+                if link and link.connected and link.ask("ping", "-", patience.within(1)) is not None:
+                    return None
             word = link.last_word if link else ""
             try:
                 now = pods.reread(self._client, self.pod, patience)

@@ -37,9 +37,9 @@ def rejoin(wanted: str | None, footprint: Footprint, subject: Subject, options: 
     for each in found.containers:
         if each.marks:
             container = LiveContainer(client, pod, each.name, each.marks)
-            container.finished = each.state == "ended"
+            container.finished = not each.live
             footprint.containers.append(container)
-            if each.state != "ended" and not each.marks.direct:
+            if each.live and not each.marks.direct:
                 reached = _connect(client, container, deadline, patiently=each.state == "running")
                 if reached and not each.expires:
                     footprint.expires = min(footprint.expires, time.monotonic() + (each.marks.ttl or 0) - _STATUS_LAG)
@@ -59,7 +59,7 @@ def stop(subject: Subject, wanted: str | None, everything: bool, deadline: Deadl
     if not live and wanted is None:
         hooks.notify(Notice(f"Pod {pod.name} has no live debug session."))
     elif any(each.id == wanted and not each.stoppable for each in sessions):
-        hooks.notify(Notice(f"Debug session {wanted} has already ended."))
+        hooks.notify(Notice(f"Debug session {wanted} is not running."))
     else:
         chosen = live if everything else [choose_session(pod, live, wanted, or_all=True)]
         futures = [in_background(partial(_stop_one, subject.client, pod, each, deadline, hooks)) for each in chosen]
@@ -78,7 +78,7 @@ def _stop_one(client: Client, pod: Pod, session: FoundSession, deadline: Deadlin
     _require(client, pod, stream_rights(pod.name, ("attach",)) if session.resumable else [], deadline)
     direct = []
     for each in session.containers:
-        if each.marks is None or each.state == "ended":
+        if each.marks is None or not each.live:
             continue
         container = LiveContainer(client, pod, each.name, each.marks)
         if each.marks.direct:

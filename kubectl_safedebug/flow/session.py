@@ -26,6 +26,7 @@ from kubectl_safedebug.flow.footprint import Footprint
 from kubectl_safedebug.flow.lookout import Lookout
 from kubectl_safedebug.flow.subject import Subject
 from kubectl_safedebug.plan.sight import blindness, greeting
+from kubectl_safedebug.plan.validation import check_text
 
 if TYPE_CHECKING:
     from kubectl_safedebug.scripting.spawn import Spawn
@@ -246,8 +247,9 @@ def command_timeout(seconds: float) -> DeadlineExceeded:
 
 def _words(command: str | Sequence[str]) -> list[str]:
     words = ["sh", "-c", command] if isinstance(command, str) else list(command)
-    if not words or not all(isinstance(word, str) and "\0" not in word for word in words):
-        raise UsageError("A command is a shell line or a list of strings, with no NUL.", "Pass binary data as input.")
+    if not words or not all(isinstance(word, str) for word in words):
+        raise UsageError("A command is a shell line or a list of strings.", "Pass binary data as input.")
+    check_text(words)
     return words
 
 

@@ -7,6 +7,9 @@ from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.base.pod import Json, Pod
 from kubectl_safedebug.keeper.marks import SESSION_LABEL, Marks, is_disposable, read_marks
 
+_LIVE = ("starting", "running")
+_ON_ITS_WAY = ("", "ContainerCreating", "PodInitializing")
+
 
 @dataclass(frozen=True)
 class FoundContainer:
@@ -14,10 +17,14 @@ class FoundContainer:
     image: str
     marks: Marks | None
     state: str
-    """`starting`, `running` or `ended`."""
+    """`starting`, `failing` (to start), `running` or `ended`."""
     reason: str
     started: float | None
     """Seconds since the epoch, by the node's clock."""
+
+    @property
+    def live(self) -> bool:
+        return self.state in _LIVE
 
     @property
     def expires(self) -> float | None:
@@ -41,11 +48,11 @@ class FoundSession:
     @property
     def resumable(self) -> bool:
         """One that seems to be starting may well run already, since the status lags."""
-        return any(each.state != "ended" and each.marks and not each.marks.direct for each in self.containers)
+        return any(each.live and each.marks and not each.marks.direct for each in self.containers)
 
     @property
     def stoppable(self) -> bool:
-        return bool(self.id) and (self.owns_pod or self.state != "ended")
+        return bool(self.id) and (self.owns_pod or self.state in _LIVE)
 
 
 def sessions_in(pod: Pod) -> list[FoundSession]:
@@ -92,7 +99,8 @@ def _container(pod: Pod, spec: Json, marks: Marks | None) -> FoundContainer:
     word = str(details.get("message", "")).strip()
     reason = word.removeprefix("safedebug: ") if word.startswith("safedebug: ") else str(details.get("reason", ""))
     ended = state == "terminated" or pod.phase in ("Succeeded", "Failed")
-    summary = "ended" if ended else "running" if state == "running" else "starting"
+    waiting = "starting" if reason in _ON_ITS_WAY else "failing"
+    summary = "ended" if ended else "running" if state == "running" else waiting
     return FoundContainer(spec["name"], spec.get("image", ""), marks, summary, reason, _time(details.get("startedAt")))
 
 
@@ -101,7 +109,7 @@ def _session(pod: Pod, session: str, containers: list[FoundContainer]) -> FoundS
     states = {each.state for each in containers}
     if owns_pod and not containers:
         states = {{"Running": "running", "Pending": "starting"}.get(pod.phase, "ended")}
-    state = next((each for each in ("running", "starting") if each in states), "ended")
+    state = next((each for each in ("running", "starting", "failing") if each in states), "ended")
     starts = [each.started for each in containers if each.started]
     ends = [each.expires for each in containers if each.expires]
     if owns_pod and (pod_started := _time(pod.status.get("startTime"))):

@@ -4,6 +4,7 @@ import math
 import re
 import shlex
 from collections import Counter
+from collections.abc import Iterable
 
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.base.option_table import PROFILES, PULL_POLICIES, VERIFY_MODES
@@ -49,6 +50,14 @@ def check_options(options: Options, *, node: bool = False) -> None:
         _check_direct(options, creates_pod=node or bool(options.copy_to))
 
 
+def check_text(texts: Iterable[str]) -> None:
+    if any(re.search("[\0\ud800-\udfff]", text) for text in texts):
+        raise UsageError(
+            "A command or a variable holds NUL, or is not UTF-8, and Kubernetes cannot pass that on.",
+            "Send such data on stdin instead.",
+        )
+
+
 def runs_direct(options: Options) -> bool:
     """Only the runtime knows an image's entrypoint, so whatever runs it cannot have a keeper."""
     return options.direct or options.arguments_only or not (options.attach or options.command)
@@ -80,8 +89,7 @@ def _check_values(options: Options) -> None:
         if not re.fullmatch(r"[ -<>-~]+", name) or name.startswith(PREFIX):
             raise UsageError(f"{name!r} cannot be set with --env.", f"Use NAME=VALUE, with a name outside {PREFIX}*.")
     lines = (line or "" for each in options.sidecars for line in (each.command, each.ready))
-    if any("\0" in text for text in (*options.command, *options.env.values(), *lines)):
-        raise UsageError("A command or a variable holds a NUL character.", "Pass binary data on stdin instead.")
+    check_text((*options.command, *options.env.values(), *lines))
     for mount in options.mounts:
         parse_mount(mount)
     if options.run_as is not None and parse_run_as(options.run_as)[0] == 0 and options.profile == "restricted":

@@ -60,6 +60,13 @@ def test_stop_wants_a_choice_among_several_and_touches_only_ours(cli, pod):
     assert (pod.state("theirs"), cli.run("stop", *pod.arguments).code) == ("running", 0)
 
 
+def test_a_container_that_never_started_is_listed_as_failing_and_needs_no_choice(cli, pod):
+    assert cli.run(*pod.arguments, "--image", images.distroless, "--", "true").code == 125
+    keep(cli, pod)
+    assert [each["state"] in ("failing", "ended") for each in sessions(cli, *pod.arguments)] == [True, False]
+    assert cli.run("resume", *pod.arguments, "--", "true").code == 0
+
+
 def test_one_who_joins_does_not_end_the_debug_session_for_its_owner(cli, pod):
     owner = cli.start(*pod.arguments, "-i", "--", "sh", "-c", "echo begun; cat")
     owner.wait_for("begun")

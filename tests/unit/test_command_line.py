@@ -57,6 +57,7 @@ def test_a_subcommand_may_follow_options_and_a_pod_may_have_its_name():
         ("web --collect nobody:/x -- ls", "no container called"),
         ("web --no-target --target app -- ls", "needs a target"),
         ("web --env hunter2 -- ls", "takes NAME=VALUE"),
+        ("web -- cat caf\udce9", "not UTF-8"),
         ("web --session x -- ls", "does not apply"),
         ("-l= -- ls", "would match every pod"),
         ("a b --parallel 0 -- ls", "at least 1"),
