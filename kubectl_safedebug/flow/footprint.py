@@ -24,6 +24,7 @@ class Footprint:
     """The first TTL's end, on the monotonic clock."""
     resumed: bool = False
     held: bool = False
+    deleted: bool = False
 
     @property
     def keepers(self) -> list[LiveContainer]:

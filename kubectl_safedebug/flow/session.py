@@ -98,7 +98,7 @@ class Session:
                 interrupted=isinstance(error, Cancelled | KeyboardInterrupt),
             )
         for each in (error, *failures):
-            if isinstance(each, SafedebugError) and not self._footprint.resumed:
+            if isinstance(each, SafedebugError) and not (self._footprint.resumed or self._footprint.deleted):
                 each.added = tuple(container.name for container in self._footprint.containers)
         for failure in failures[0 if error else 1 :]:
             self._hooks.notify(Caution(f"{failure.message} {failure.fix}"))

@@ -139,6 +139,7 @@ def _stop(footprint: Footprint, pod: Pod, notify: Notify, interrupted: bool) -> 
     if footprint.owns_pod:
         try:
             pods.delete_pod(footprint.client, pod, Deadline.after(STOP_SECONDS))
+            footprint.deleted = True
             notify(Notice(f"Deleted pod {pod.name}."))
         except SafedebugError as error:
             notify(Caution(f"Could not delete pod {pod.name}: {error.message} It ends at its TTL, or with: {way}"))

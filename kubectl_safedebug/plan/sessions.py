@@ -17,7 +17,7 @@ class FoundContainer:
     image: str
     marks: Marks | None
     state: str
-    """`starting`, `failing` (to start), `running` or `ended`."""
+    """`starting`, `failing` (to start), `running`, `stopping` (with its pod) or `ended`."""
     reason: str
     started: float | None
     """Seconds since the epoch, by the node's clock."""
@@ -100,7 +100,7 @@ def _container(pod: Pod, spec: Json, marks: Marks | None) -> FoundContainer:
     reason = word.removeprefix("safedebug: ") if word.startswith("safedebug: ") else str(details.get("reason", ""))
     ended = state == "terminated" or pod.phase in ("Succeeded", "Failed")
     waiting = "starting" if reason in _ON_ITS_WAY else "failing"
-    summary = "ended" if ended else "running" if state == "running" else waiting
+    summary = "ended" if ended else "stopping" if pod.deleting else "running" if state == "running" else waiting
     return FoundContainer(spec["name"], spec.get("image", ""), marks, summary, reason, _time(details.get("startedAt")))
 
 
@@ -109,7 +109,7 @@ def _session(pod: Pod, session: str, containers: list[FoundContainer]) -> FoundS
     states = {each.state for each in containers}
     if owns_pod and not containers:
         states = {{"Running": "running", "Pending": "starting"}.get(pod.phase, "ended")}
-    state = next((each for each in ("running", "starting", "failing") if each in states), "ended")
+    state = next((each for each in ("running", "starting", "stopping", "failing") if each in states), "ended")
     starts = [each.started for each in containers if each.started]
     ends = [each.expires for each in containers if each.expires]
     if owns_pod and (pod_started := _time(pod.status.get("startTime"))):
