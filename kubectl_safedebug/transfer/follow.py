@@ -77,7 +77,7 @@ class Follower:
         spec = watch.spec
         try:
             if sources := _sources(spec.local, changed):
-                push_sources(self._place, spec, sources, self._stopping, self._without_bars)
+                push_sources(self._place, spec, sources.__iter__, self._stopping, self._without_bars)
                 if files := [spec.remote + each.inside for each in sources if not stat.S_ISDIR(each.facts.st_mode)]:
                     self._notify(Notice(f"Pushed {some_of(files)}"))
             watch.retrying = False

@@ -5,8 +5,9 @@ import stat
 import tarfile
 import threading
 import weakref
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
@@ -30,33 +31,40 @@ _REFUSALS = (
 _turns: "weakref.WeakValueDictionary[int, threading.Lock]" = weakref.WeakValueDictionary()
 _turns_lock = threading.Lock()
 
+Sources = Callable[[], Iterator[Source]]
+"""Gives the top, and then each folder before what it holds. Called for each pass, so that no list need be kept."""
 
-def planned_files(spec: PushSpec) -> list[tuple[Path, str]]:
-    """Each local file or link, and where it would go."""
-    files = [source for source in walk(spec.local) if not (source.special or stat.S_ISDIR(source.facts.st_mode))]
-    for source in files:
-        if not stat.S_ISLNK(source.facts.st_mode) and not os.access(source.path, os.R_OK):
-            raise unreadable(source.path, "Permission denied")
-    return [(source.path, spec.remote + source.inside) for source in files]
+
+def planned_files(spec: PushSpec) -> Iterator[tuple[Path, str]]:
+    """Each local file or link, and where it would go. Raises at the first that cannot be read."""
+    for source in walk(spec.local):
+        if not (source.special or stat.S_ISDIR(source.facts.st_mode)):
+            if not stat.S_ISLNK(source.facts.st_mode) and not os.access(source.path, os.R_OK):
+                raise unreadable(source.path, "Permission denied")
+            yield source.path, spec.remote + source.inside
 
 
 def push(place: Workplace, spec: PushSpec, cancellation: Cancellation, notify: Notify) -> None:
-    push_sources(place, spec, list(walk(spec.local)), cancellation, notify)
+    push_sources(place, spec, lambda: walk(spec.local), cancellation, notify)
 
 
 def push_sources(
-    place: Workplace, spec: PushSpec, sources: Sequence[Source], cancellation: Cancellation, notify: Notify
+    place: Workplace, spec: PushSpec, sources: Sources, cancellation: Cancellation, notify: Notify
 ) -> None:
-    """`sources` starts with the top, and has each folder before what it holds."""
-    if special := [str(source.path) for source in sources if source.special]:
+    total, special = 0, []
+    for source in sources():
+        if source.special:
+            special.append(str(source.path))
+        elif stat.S_ISREG(source.facts.st_mode):
+            total += source.facts.st_size
+    if special:
         notify(Caution(f"Skipped, as pipes, sockets or devices: {some_of(special)}"))
     deadline = Deadline(cancellation=cancellation)
-    total = sum(source.facts.st_size for source in sources if stat.S_ISREG(source.facts.st_mode))
     progress, whole = Progress(f"push {spec.local}", total, notify), False
     try:
         with _turn(place, deadline):
             remote.Retries(f"Pushing {spec.local}", deadline, notify).run(
-                lambda: _attempt(place, spec, sources, progress, deadline)
+                lambda: _attempt(place, spec, sources(), progress, deadline)
             )
         whole = True
     finally:
@@ -77,14 +85,15 @@ def _turn(place: Workplace, deadline: Deadline) -> Generator[None, None, None]:
 
 
 def _attempt(
-    place: Workplace, spec: PushSpec, sources: Sequence[Source], progress: Progress, deadline: Deadline
+    place: Workplace, spec: PushSpec, sources: Iterator[Source], progress: Progress, deadline: Deadline
 ) -> None:
-    kind = "folder" if stat.S_ISDIR(sources[0].facts.st_mode) else "file"
+    top = next(sources)
+    kind = "folder" if stat.S_ISDIR(top.facts.st_mode) else "file"
     name = os.fsencode(spec.local.name).decode(errors="replace")
     command = remote.shell("unpack.sh", kind, spec.remote, name, f".safedebug-{os.urandom(6).hex()}")
     progress.done = 0
     with remote.running(place, command, deadline, stdin=True) as output:
-        with suppress(BrokenPipeError), closing(_archive(sources, progress.advance, deadline)) as pieces:
+        with suppress(BrokenPipeError), closing(_archive(chain([top], sources), progress.advance, deadline)) as pieces:
             output.send(pieces)
         exit_code = output.finish()
     if exit_code != 0:
@@ -96,7 +105,7 @@ def _attempt(
 
 
 def _archive(
-    sources: Sequence[Source], advance: Callable[[int], None], deadline: Deadline
+    sources: Iterator[Source], advance: Callable[[int], None], deadline: Deadline
 ) -> Generator[bytes, None, None]:
     for source in sources:
         try:

@@ -129,10 +129,10 @@ def test_a_pipe_inside_a_folder_is_skipped_aloud(gnu_place, remote, tmp_path, se
 
 def test_the_plan_lists_each_file_and_refuses_what_is_missing(tmp_path):
     plant(tmp_path, {"d/sub/file": b"", "d/empty": None})
-    assert planned_files(parse_push(f"{tmp_path}/d:/app")) == [(tmp_path / "d/sub/file", "/app/sub/file")]
+    assert list(planned_files(parse_push(f"{tmp_path}/d:/app"))) == [(tmp_path / "d/sub/file", "/app/sub/file")]
     for local in (tmp_path / "missing", "/dev/null"):
         with pytest.raises(UsageError) as raised:
-            planned_files(parse_push(f"{local}:/app"))
+            list(planned_files(parse_push(f"{local}:/app")))
         assert raised.value.code == "local-read"
 
 
