@@ -4,6 +4,7 @@ import json
 import socket
 import threading
 import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -16,9 +17,12 @@ from kubectl_safedebug.cluster.errors import CHECK_THE_WAY, ApiError
 from kubectl_safedebug.cluster.paths import resource_path
 from kubectl_safedebug.cluster.route import cause
 from kubectl_safedebug.cluster.upgrade import V5, upgrade
+from kubectl_safedebug.cluster.wire import Wire
 
 _STDIN, _STATUS, _RESIZE, _CLOSE = 0, 3, 4, 255
 _PIECE = (32 << 10) - 1
+_BULK = 8 << 10
+_GATHER = 0.002
 _PING_EVERY = 5
 _DEAD_AFTER = 22
 _PROBE_TIMEOUT = 5
@@ -59,19 +63,22 @@ class Stream:
     """One thread may read while others write. Anyone may close."""
 
     def __init__(self, client: Client, connection: socket.socket, protocol: str) -> None:
-        from kubectl_safedebug.cluster.wire import Wire
-
         self.can_close_stdin = protocol == V5
         self.exit_code: int | None = None
         """Once `read` has returned None. It stays None for a failure that has no code."""
         self.failure = ""
         self._client = client
-        self._wire = Wire(connection)
+        try:
+            self._wire = Wire(connection)
+        except OSError as error:
+            connection.close()
+            raise ConnectionLost(f"Cannot keep a stream open: {cause(error)}.", "Use a lower --parallel.") from None
         self._writing = threading.Lock()
         self._over = threading.Event()
         self._lost = ""
         self._finished = False
-        self._channel = 0
+        self._channel = -1
+        self._output: deque[tuple[int, list[memoryview]]] = deque()
         self._status = b""
         self._written = 0
         self._received = 0
@@ -81,20 +88,23 @@ class Stream:
 
     def read(self, deadline: Deadline) -> tuple[int, bytes] | None:
         """The next output, or None after the server's status. Reading may go on after a timeout or Cancelled."""
-        while not self._finished:
+        while not (self._output or self._finished):
             if self._lost:
                 raise ConnectionLost(f"The stream from {self._client.server} broke: {self._lost}.", CHECK_THE_WAY)
             deadline.raise_if_cancelled()
             try:
-                frame = self._wire.receive()
+                arrived = self._wire.receive()
             except OSError as error:
                 self._lose(cause(error))
                 continue
-            if frame is None:
+            for first, data in arrived:
+                self._take(first, data)
+            if not arrived:
                 self._wait(deadline)
-            elif output := self._take(*frame):
-                return output
-        return None
+        if not self._output:
+            return None
+        channel, pieces = self._output.popleft()
+        return channel, b"".join(pieces)
 
     def write(self, data: bytes, deadline: Deadline) -> None:
         """Raises BrokenPipeError once the stream has ended; `read` tells why."""
@@ -128,25 +138,30 @@ class Stream:
         if not self._wire.drain(deadline):
             raise _input_stalled()
 
-    def _take(self, first: bool, data: bytes) -> tuple[int, bytes] | None:
+    def _take(self, first: bool, data: memoryview) -> None:
         if first:
             self._channel = -1
         if self._channel < 0 and data:
             self._channel, data = data[0], data[1:]
         if data and self._channel in (STDOUT, STDERR):
-            return self._channel, data
-        if data and self._channel == _STATUS:
+            if not self._output or self._output[-1][0] != self._channel:
+                self._output.append((self._channel, []))
+            self._output[-1][1].append(data)
+        elif data and self._channel == _STATUS:
             self._status = (self._status + data)[: 1 << 20]
             with suppress(ValueError, LookupError, TypeError, AttributeError):  # The rest may be yet to come.
                 self.exit_code, self.failure = _verdict(self._status)
                 self._finished = True
                 self.close()
-        return None
 
     def _wait(self, deadline: Deadline) -> None:
         """Only time spent here counts as the peer's silence: not a slow pipe's, nor that of a suspended laptop."""
-        if self._wire.received != self._received:
-            self._received, self._silence, self._next_verdict = self._wire.received, 0, _DEAD_AFTER
+        if news := self._wire.received - self._received:
+            self._received, self._silence, self._next_verdict = self._received + news, 0, _DEAD_AFTER
+            if news >= _BULK:
+                # Letting data gather costs less than waking for each frame. Keystrokes never come here.
+                time.sleep(deadline.remaining(_GATHER))
+                return
         if self._silence >= self._next_verdict:
             self._judge_silence(deadline)
             return

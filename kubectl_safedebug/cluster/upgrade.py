@@ -82,7 +82,7 @@ def _refusal(client: Client, reply: _Reply, subresource: str) -> SafedebugError:
         fix = f"Ask for `{verb[1]}` on pods/{subresource}. A websocket needs `get`, even where kubectl does without."
         return answer.reworded("forbidden", f"You lack `{verb[1]}` on pods/{subresource}: {words}", fix)
     # The first is what the API server says when a proxy has dropped the Upgrade header.
-    if "Upgrade request required" in words or not (answer.reason or words.startswith("pod ")):
+    if "Upgrade request required" in words or not answer.reason:
         return _blame_proxy(client, f"the answer was {reply.status} {words}".strip())
     return answer
 

@@ -4,23 +4,22 @@ OpenSSL does not allow that on one connection, so the socket never blocks, each 
 waiting happens outside. Frames are queued whole, so a write that is given up half way cannot corrupt the next.
 """
 
-import os
 import selectors
 import socket
 import ssl
 import threading
 from collections import deque
 from contextlib import suppress
-from functools import cache
 
 from urllib3.util import wait_for_write
-from websocket import ABNF, WebSocketException, frame_buffer
 
 from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.cluster import frames
 from kubectl_safedebug.cluster.calls import hang_up
 
 _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
-_LARGEST_FRAME = 16 << 20
+_BATCH = 256 << 10
+_LARGEST_FRAME = 8 << 20
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
@@ -33,7 +32,10 @@ class Wire:
         self._lock = threading.RLock()
         self._outbox: deque[memoryview] = deque()
         self._broken = self._closed = False
-        self._frames = frame_buffer(self._receive_bytes, skip_utf8_validation=True)
+        self._buffer = memoryview(bytearray(16 << 10))
+        self._unread = self._buffer[:0]
+        self._was_full = False
+        self._end: OSError | None = None
         self._bell, self._button = socket.socketpair()
         for each in (connection, self._bell, self._button):
             each.setblocking(False)
@@ -41,25 +43,29 @@ class Wire:
         self._selector.register(connection, selectors.EVENT_READ)
         self._selector.register(self._bell, selectors.EVENT_READ)
 
-    def receive(self) -> tuple[bool, bytes] | None:
-        """Whether it begins a message, and the data of the next frame. None if none is whole yet. Raises OSError."""
-        while True:
-            try:
-                with self._lock:
-                    frame = self._frames.recv_frame()
-            except _NOT_NOW:
-                return None
-            except WebSocketException:
-                raise OSError("what arrived was not a websocket frame") from None
-            data = frame.data if isinstance(frame.data, bytes) else frame.data.encode()
-            if frame.opcode == ABNF.OPCODE_CLOSE:
-                raise OSError("it was closed from the other side")
-            if frame.opcode == ABNF.OPCODE_PING:
-                self._post(ABNF.OPCODE_PONG, data)
-            elif frame.opcode == ABNF.OPCODE_PONG:
-                self.last_pong = data
-            else:
-                return frame.opcode != ABNF.OPCODE_CONT, data
+    def receive(self) -> list[tuple[bool, memoryview]]:
+        """The data frames that have arrived, each with whether it begins a message. Raises OSError after the last.
+
+        They lie in a buffer that the next call overwrites.
+        """
+        found: list[tuple[bool, memoryview]] = []
+        try:
+            while not (found or self._end) and self._fill():
+                while frame := frames.decode(self._unread):
+                    opcode, payload, self._unread = frame
+                    if opcode == frames.CLOSE:
+                        raise OSError("it was closed from the other side")
+                    if opcode == frames.PING:
+                        self._post(frames.PONG, bytes(payload))
+                    elif opcode == frames.PONG:
+                        self.last_pong = bytes(payload)
+                    else:
+                        found.append((opcode != frames.CONTINUATION, payload))
+        except OSError as error:
+            self._end = error
+        if self._end and not found:
+            raise self._end
+        return found
 
     def await_data(self, seconds: float) -> None:
         """For the reader. Returns early after `wake` or `close`."""
@@ -73,11 +79,11 @@ class Wire:
 
     def send(self, message: bytes) -> None:
         """Queue it, and send what can go at once."""
-        self._post(ABNF.OPCODE_BINARY, message)
+        self._post(frames.BINARY, message)
 
     def ping(self, note: bytes) -> None:
         if self._flush():
-            self._post(ABNF.OPCODE_PING, note)
+            self._post(frames.PING, note)
 
     def drain(self, deadline: Deadline) -> bool:
         """Wait until all that is queued has left. False at the deadline. Raises BrokenPipeError and Cancelled."""
@@ -93,7 +99,7 @@ class Wire:
 
     def close(self) -> None:
         with self._lock:
-            self._post(ABNF.OPCODE_CLOSE, (1000).to_bytes(2))
+            self._post(frames.CLOSE, (1000).to_bytes(2))
             self._broken = self._closed = True
             self.wake()
             hang_up(self._socket)
@@ -101,17 +107,32 @@ class Wire:
                 with suppress(OSError):
                     each.close()
 
-    def _receive_bytes(self, count: int) -> bytes:
-        if (self._frames.length or 0) > _LARGEST_FRAME:
+    def _fill(self) -> bool:
+        """Take all that the socket has and the buffer holds. False if that is nothing."""
+        filled = kept = len(self._unread)
+        if kept > _LARGEST_FRAME:
             raise OSError("a frame was too large")
-        data = b"" if self._closed else self._socket.recv(count)
-        if not data:
-            raise OSError("it was cut")
-        self.received += len(data)
-        return data
+        # It grows only for a stream that fills it, so that an idle one stays small.
+        if self._was_full and (len(self._buffer) < _BATCH or kept == len(self._buffer)):
+            self._buffer = memoryview(bytearray(2 * len(self._buffer)))
+        buffer = self._buffer
+        buffer[:kept] = self._unread
+        try:
+            with self._lock:
+                while filled < len(buffer):
+                    if self._closed or not (count := self._socket.recv_into(buffer[filled:])):
+                        raise OSError("it was cut")
+                    filled += count
+        except _NOT_NOW:
+            pass
+        except OSError as error:
+            self._end = error
+        self._unread, self._was_full = buffer[:filled], filled == len(buffer)
+        self.received += filled - kept
+        return filled > kept
 
     def _post(self, opcode: int, payload: bytes) -> None:
-        frame = memoryview(encode_frame(opcode, payload))
+        frame = memoryview(frames.encode(opcode, payload))
         with self._lock:
             self._outbox.append(frame)
             self._flush()
@@ -132,20 +153,3 @@ class Wire:
                         self._outbox.appendleft(rest)
             self._outbox.clear()
             return True
-
-
-def encode_frame(opcode: int, payload: bytes) -> bytearray:
-    """Masks through four look-up tables, which is quicker than the library's arithmetic on huge numbers."""
-    size, key = len(payload), os.urandom(4)
-    code, width = (size, 0) if size < 126 else (126, 2) if size < 1 << 16 else (127, 8)
-    frame = bytearray([0x80 | opcode, 0x80 | code]) + (size.to_bytes(width) if width else b"") + key
-    start = len(frame)
-    frame += payload
-    for offset, byte in enumerate(key, start):
-        frame[offset::4] = frame[offset::4].translate(_xor_table(byte))
-    return frame
-
-
-@cache
-def _xor_table(key: int) -> bytes:
-    return bytes(byte ^ key for byte in range(256))

@@ -2,7 +2,10 @@
 
 import io
 import json
+import random
 import socket
+import threading
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -12,9 +15,9 @@ from websocket import ABNF, frame_buffer
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded
+from kubectl_safedebug.cluster.frames import encode
 from kubectl_safedebug.cluster.stream import Stream
 from kubectl_safedebug.cluster.upgrade import V5
-from kubectl_safedebug.cluster.wire import encode_frame
 
 SUCCESS = b'\x03{"status": "Success"}'
 
@@ -32,7 +35,7 @@ def pair():
 @settings(deadline=None, database=None)
 def test_the_library_reads_back_what_we_encode(pattern, size):
     payload = (pattern * size)[:size]
-    decoded = frame_buffer(io.BytesIO(encode_frame(ABNF.OPCODE_BINARY, payload)).read, True).recv_frame()
+    decoded = frame_buffer(io.BytesIO(encode(ABNF.OPCODE_BINARY, payload)).read, True).recv_frame()
     assert (decoded.data, decoded.fin, decoded.mask_value) == (payload, 1, 1)
 
 
@@ -77,6 +80,27 @@ def test_an_end_without_a_status_is_never_success(ending):
     with pytest.raises(ConnectionLost):
         stream.read(Deadline.after(30))
     assert stream.exit_code is None
+
+
+def test_frames_larger_than_the_buffer_arrive_whole_and_in_order():
+    messages = [random.randbytes(size) for size in (10, 16_379, 70_000, 5, 1_500_000, 300_000)]
+    stream, peer = pair()
+    sent = b"".join(frame(b"\x01" + message) for message in messages) + frame(SUCCESS)
+    with peer:
+        threading.Thread(target=peer.sendall, args=(sent,)).start()
+        pieces = list(iter(lambda: stream.read(Deadline.after(30)), None))
+    assert b"".join(data for _, data in pieces) == b"".join(messages)
+
+
+def test_a_frame_without_end_cannot_fill_the_memory():
+    def flood():
+        with peer, suppress(OSError):
+            peer.sendall(b"\x82\x7f" + (1 << 40).to_bytes(8) + bytes(20 << 20))
+
+    stream, peer = pair()
+    threading.Thread(target=flood).start()
+    with pytest.raises(ConnectionLost, match="too large"):
+        stream.read(Deadline.after(30))
 
 
 def test_a_failure_without_a_code_has_none():
