@@ -16,6 +16,8 @@ class SafedebugError(Exception):
         self.fix = fix
         self.added: tuple[str, ...] = ()
         """Names of the containers that were already in the pod's spec because of us."""
+        self.unconfirmed: str | None = None
+        """The one of those whose write got no answer, and so may not be there."""
 
 
 class UsageError(SafedebugError):

@@ -58,8 +58,8 @@ class Work:
         error = screen.failure(caught, self.label)
         if outcome.session is None:
             screen.remark("Nothing was changed.", self.label)
-        elif error.added:
-            screen.remark(f"Added to pod {outcome.pod}: {', '.join(error.added)}.", self.label)
+        elif added := [name for name in error.added if name != error.unconfirmed]:
+            screen.remark(f"Added to pod {outcome.pod}: {', '.join(added)}.", self.label)
         return error
 
     def _within_command_timeout(self, session: api.Session, steps: list[StepResult]) -> int | None:

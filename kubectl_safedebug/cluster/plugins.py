@@ -20,6 +20,7 @@ from kubectl_safedebug.cluster.errors import bad_config
 
 _STABLE, _BETA = "client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"
 _LONGEST_LOGIN = 300
+_SHORTEST_RENEWAL = 120
 _LOG_IN = "Log in again; `kubectl get --raw /version` runs the same plugin."
 
 
@@ -53,6 +54,9 @@ def run_plugin(access: Access, deadline: Deadline, *, interactive: bool, renewin
     terminal = interactive and os.isatty(0)
     if mode == "Always" and not terminal:
         raise _failure(name, "needs a terminal, and there is none", "Run this on a terminal.")
+    if renewing and interactive:
+        # Somebody may have to log in again, which one attempt at a request does not leave the time for.
+        deadline = Deadline.after(max(deadline.remaining(), _SHORTEST_RENEWAL), deadline.cancellation)
     # By the time of a renewal the keyboard may belong to the remote shell.
     asks = mode == "Always" or (mode == "IfAvailable" and terminal and not renewing)
     spec: Json = {"interactive": asks} | (
@@ -129,7 +133,7 @@ def run_program(
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise _failure(command[0], f"cannot be run: {reason}", install_hint or "Install it, or correct PATH.") from None
-    with process:
+    with process, deadline.cancellation.waking(process.kill):
         try:
             while not deadline.expired:
                 deadline.raise_if_cancelled()

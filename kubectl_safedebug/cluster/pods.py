@@ -64,7 +64,8 @@ def append_container(client: Client, pod: Pod, spec: Json, deadline: Deadline) -
         changed = change.apply(pod)
     except SafedebugError as error:
         if change.in_doubt:
-            error.added = (name,)
+            error.added, error.unconfirmed = (name,), name
+            error.message += f" The request to add {name} was never confirmed, so it may or may not be in the pod."
         raise
     if changed.container(name) is None:
         message = f"The server accepted the container {name}, but the pod that came back does not have it."

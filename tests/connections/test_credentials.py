@@ -91,6 +91,16 @@ def test_a_plugin_that_fails_once_in_mid_session_is_tried_again(world, deadline)
     assert world.plugin_runs() == 3
 
 
+def test_a_slow_login_in_mid_session_is_not_cut_off_by_one_attempts_deadline(world, deadline):
+    world.configure(user=world.plugin("sleep 0.5", {"token": "old", "expirationTimestamp": LONG_AGO}))
+    read_pod(client := connect(Cluster()), "default", "web", deadline)
+    world.issue({"token": "new"})
+    with pytest.raises(DeadlineExceeded):
+        read_pod(client, "default", "web", Deadline.after(0.1))
+    read_pod(client, "default", "web", deadline)
+    assert (world.plugin_runs(), tokens(world)) == (2, ["old", "new"])
+
+
 @pytest.mark.parametrize("ending", [DeadlineExceeded, Cancelled])
 def test_a_plugin_that_hangs_is_ended(world, ending):
     world.configure(user=world.plugin('echo $$ >"$0.pid"; exec sleep 1000'))

@@ -184,3 +184,12 @@ def test_a_check_that_we_may_not_make_is_skipped(cli, shared_pod, proxy):
     refused = proxy.inject(faults.answer(403), "review other events", times=FOR_EVER)
     result = cli.run(*shared_pod.arguments, "--", "echo", "hello", kubeconfig=proxy.kubeconfig)
     assert (result.code, result.out, refused.hits > 0) == (0, "hello\n", True), result
+
+
+def test_a_write_that_was_never_confirmed_is_not_said_to_have_happened(cli, pod, proxy):
+    proxy.inject(faults.never_answer, "write")
+    running = cli.start(*pod.arguments, "--", "true", kubeconfig=proxy.kubeconfig)
+    wait_until(lambda: proxy.requests("write"))
+    running.process.terminate()
+    result = running.finish()
+    assert (result.code, "may or may not be" in result.err, "Added to pod" in result.err) == (143, True, False), result
