@@ -70,9 +70,9 @@ def _check_step(step: Step, options: Options) -> None:
     from kubectl_safedebug.transfer.specs import parse_collect, parse_push
 
     if isinstance(step, Push):
-        from kubectl_safedebug.transfer.push import planned_files
+        from kubectl_safedebug.transfer.push import check_readable
 
-        planned_files(parse_push(step.spec))
+        check_readable(parse_push(step.spec))
         where = "debug"
     elif isinstance(step, Collect):
         where = parse_collect(step.spec, [sidecar.name for sidecar in options.sidecars]).where

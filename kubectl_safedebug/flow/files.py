@@ -1,8 +1,7 @@
 """A debug session's files: which container a path means, where copies land, and the checks that come first."""
 
 import threading
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,18 +31,18 @@ def check_local(options: Options, collects: Sequence[str], pushes: Sequence[str]
         from kubectl_safedebug.transfer.destination import check_destination
 
         check_destination(Path(options.collect_to or ".").expanduser())
-    deque(_planned(pushes), maxlen=0)  # Looks at every file, and keeps none.
+    for text in pushes:
+        from kubectl_safedebug.transfer.push import check_readable
+
+        check_readable(parse_push(text))
 
 
 def planned_pushes(pushes: Sequence[str]) -> list[tuple[Path, str]]:
-    return list(_planned(pushes))
+    if not pushes:
+        return []
+    from kubectl_safedebug.transfer.push import planned_files
 
-
-def _planned(pushes: Sequence[str]) -> Iterator[tuple[Path, str]]:
-    for text in pushes:
-        from kubectl_safedebug.transfer.push import planned_files
-
-        yield from planned_files(parse_push(text))
+    return [file for text in pushes for file in planned_files(parse_push(text))]
 
 
 class Files:

@@ -37,7 +37,7 @@ class Bundles:
         """True if tar went through every name."""
         # GNU tar fills up a file that shrank with zeros, and admits it only on stderr.
         ending_in_zero: list[Draft] = []
-        sources = [entry.source for entry in self.waiting]
+        sources = (entry.source for entry in self.waiting)
         try:
             with running_on(self._place, shell("bundle.sh"), sources, self._deadline) as output:
                 for member in members(output):

@@ -1,7 +1,7 @@
 """Copying a file, a folder or a glob out of a container: list it, fetch it, and say what could not be had."""
 
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
@@ -68,8 +68,8 @@ def collect(
         )
 
 
-def _fetch(place: Workplace, entries: Sequence[Entry], landing: Landing, retries: Retries, notify: Notify) -> list[str]:
-    """Returns what could not be read, and why."""
+def _fetch(place: Workplace, entries: list[Entry], landing: Landing, retries: Retries, notify: Notify) -> list[str]:
+    """Returns what could not be read, and why. Empties `entries`, so that each is freed once its file has landed."""
     small: list[Entry] = []
     alone: list[Entry] = []
     special: list[Entry] = []
@@ -82,9 +82,11 @@ def _fetch(place: Workplace, entries: Sequence[Entry], landing: Landing, retries
             (alone if entry.generated or entry.size >= LARGE else small).append(entry)
         else:
             special.append(entry)
+    entries.clear()
 
     if len(small) > FEW or any(stat.S_ISLNK(entry.mode) for entry in small):
         bundles = Bundles(place, small, landing, retries.deadline)
+        small.clear()
         retries.run(bundles.fetch, lambda: -len(bundles.waiting))
         small = bundles.left_out
 

@@ -35,12 +35,16 @@ Sources = Callable[[], Iterator[Source]]
 """Gives the top, and then each folder before what it holds. Called for each pass, so that no list need be kept."""
 
 
+def check_readable(spec: PushSpec) -> None:
+    for path, _ in planned_files(spec):
+        if not os.access(path, os.R_OK) and (path == spec.local or not path.is_symlink()):
+            raise unreadable(path, "Permission denied")
+
+
 def planned_files(spec: PushSpec) -> Iterator[tuple[Path, str]]:
-    """Each local file or link, and where it would go. Raises at the first that cannot be read."""
+    """Each local file or link, and where it would go."""
     for source in walk(spec.local):
         if not (source.special or stat.S_ISDIR(source.facts.st_mode)):
-            if not stat.S_ISLNK(source.facts.st_mode) and not os.access(source.path, os.R_OK):
-                raise unreadable(source.path, "Permission denied")
             yield source.path, spec.remote + source.inside
 
 

@@ -142,7 +142,7 @@ def running_on(
     place: Workplace, command: Sequence[str], names: Iterable[bytes], deadline: Deadline
 ) -> Generator[Output, None, None]:
     """Run `command` with `names` added. They go by stdin, since a URL is short and exec takes only UTF-8."""
-    data = b"".join(name + b"\0" for name in names)
+    data = b"\0".join(names) + b"\0"
 
     def feed(process: Process) -> None:
         # Whatever goes wrong here, the reader sees too; and its `close` ends this wait.

@@ -9,7 +9,7 @@ import pytest
 
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError, UsageError
-from kubectl_safedebug.transfer.push import planned_files, push
+from kubectl_safedebug.transfer.push import check_readable, planned_files, push
 from kubectl_safedebug.transfer.specs import parse_push
 from kubectl_safedebug.transfer.tools import check_tools
 from tests.files.local_place import LocalPlace
@@ -132,7 +132,7 @@ def test_the_plan_lists_each_file_and_refuses_what_is_missing(tmp_path):
     assert list(planned_files(parse_push(f"{tmp_path}/d:/app"))) == [(tmp_path / "d/sub/file", "/app/sub/file")]
     for local in (tmp_path / "missing", "/dev/null"):
         with pytest.raises(UsageError) as raised:
-            list(planned_files(parse_push(f"{local}:/app")))
+            check_readable(parse_push(f"{local}:/app"))
         assert raised.value.code == "local-read"
 
 
