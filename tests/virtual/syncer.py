@@ -31,6 +31,7 @@ class Syncer:
         self.host_pods = f"/api/v1/namespaces/{host_namespace}/pods"
         self.forwarding = True
         """False is a syncer that may not write pods/ephemeralcontainers on the host."""
+        self.copying_status = True
         self.alter = lambda container: container
         self._changed, self._closed, self._made = threading.Event(), False, set()
         for side, path in ((cluster, self._virtual_pods), (host, self.host_pods)):
@@ -110,7 +111,7 @@ class Syncer:
         self._host.patch(f"{self.host_pods}/{host_pod['metadata']['name']}/ephemeralcontainers", patch)
 
     def _copy_status(self, pod, host_pod):
-        if host_pod["status"] != pod["status"]:
+        if self.copying_status and host_pod["status"] != pod["status"]:
             path = f"{self._virtual_pods}/{pod['metadata']['name']}/status?fieldManager={self._signs_as}"
             self._cluster.request("PUT", path, pod | {"status": host_pod["status"]})
 

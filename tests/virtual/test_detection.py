@@ -10,7 +10,10 @@ from tests.virtual.vclusters import TENANT, merged
 
 
 def diagnosis(cli, pod, kubeconfig, *more):
-    return json.loads(cli.run("doctor", *pod.arguments, "-o", "json", *more, kubeconfig=kubeconfig).stdout)
+    """With no target, so that `require` turns on finding the host pod alone, even on an old vcluster."""
+    return json.loads(
+        cli.run("doctor", *pod.arguments, "--no-target", "-o", "json", *more, kubeconfig=kubeconfig).stdout
+    )
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +31,16 @@ def test_an_ordinary_cluster_hears_nothing_of_hosts_and_pays_two_requests(cli, c
     assert (run.code, run.pod["host"]) == (0, {"state": "not-virtual", "pod": None, "differences": []}), run
     assert not any(word in run.err.lower() for word in ("host", "virtual", "vcluster"))
     assert len([path for _, path in front.requests if "/log?" in path or "/nodes/" in path]) == 2
+
+
+def test_many_pods_of_an_ordinary_cluster_share_those_two_requests(cli, cluster, pod, make_front):
+    other = LivePod.create(cluster, pod.namespace)
+    front, token = make_front(), cluster.create_user(pod.namespace, TENANT)
+    kubeconfig = cluster.write_kubeconfig(user={"token": token}, **front.fields)
+
+    run = cli.run(other.name, *pod.arguments, "--parallel", "1", "--dry-run", "--", "true", kubeconfig=kubeconfig)
+
+    assert (run.code, len([path for _, path in front.requests if "/log?" in path or "/nodes/" in path])) == (0, 2), run
 
 
 def test_a_vcluster_with_private_nodes_is_an_ordinary_cluster(cli, cluster, pod, make_front):

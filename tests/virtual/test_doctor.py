@@ -82,6 +82,10 @@ def test_the_table_shows_a_skipped_entry_and_a_dropped_target_with_their_fixes(c
     assert "virtual: no status; host: missing" in text and f"kubectl safedebug repair pod/{pod.name}" in text
     assert "app would not be visible" in text
     assert "virtual: running; host: running" in text and "targetContainerName (app) was dropped" in text
+    strict = cli.run(
+        "doctor", *pod.arguments, "--verify-host", "require", "-o", "json", kubeconfig=old.kubeconfig("read")
+    )
+    assert problems(strict) == {("target", "host-changed")}
 
 
 def test_repair_has_nothing_to_do_on_an_ordinary_cluster(cli, pod):

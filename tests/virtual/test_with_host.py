@@ -106,6 +106,17 @@ def test_a_container_that_arrives_changed_is_a_warning(cli, make_stand_in):
     assert difference in run.err
 
 
+def test_require_refuses_before_the_write_what_the_host_would_change(cli, either, shared_pod, make_front):
+    def use_a_mirror(exchange):
+        exchange.body = exchange.body.replace(images.busybox.encode(), b"mirror.test/busybox:1")
+
+    kubeconfig = either.kubeconfig(either.host_kubeconfig(**make_front(use_a_mirror).fields))
+
+    run = cli.run(*shared_pod.arguments, "--verify-host", "require", "--", "true", kubeconfig=kubeconfig)
+
+    assert (run.error_code, "mirror.test" in run.err, run.pod["containers"]) == ("host-changed", True, []), run
+
+
 def test_require_refuses_to_start_without_the_host(cli, either, shared_pod):
     for host in (None, "nothing"):
         run = cli.run(

@@ -104,3 +104,12 @@ def test_the_syncers_own_refusal_is_quoted(cli, make_stand_in):
     run = cli.run(*pod.arguments, "-c", "mine", "--", "true", kubeconfig=stand_in.kubeconfig())
 
     assert (run.error_code, words in run.err, "Likely reasons" in run.err) == ("never-delivered", True, False), run
+
+
+def test_a_container_that_arrived_but_shows_no_status_is_slow_and_not_lost(cli, make_stand_in):
+    stand_in = make_stand_in()
+    pod, stand_in.syncer.copying_status = stand_in.make_pod(), False
+
+    run = cli.run(*pod.arguments, "--direct", "--timeout", "7", "--", "true", kubeconfig=stand_in.kubeconfig())
+
+    assert (run.code, run.pod["host"]["state"], "reached the host, but" in run.err) == (124, "delivered", True), run
