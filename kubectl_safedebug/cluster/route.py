@@ -100,13 +100,12 @@ class ResponseHead(http.client.HTTPResponse):
 
     def __init__(self, connection: socket.socket) -> None:
         super().__init__(connection)
+        try:
+            head = _read_head(connection)
+        except BaseException:
+            self.close()
+            raise
         self.fp.close()
-        head = b""
-        while not head.endswith((b"\n\r\n", b"\n\n")):
-            # http.client would take a cut for the end of the headers.
-            if len(head) > _LONGEST_HEAD or not (byte := connection.recv(1)):
-                raise http.client.IncompleteRead(b"")
-            head += byte
         self.fp = io.BufferedReader(io.BytesIO(head))
         self.begin()
         self._connection = connection
@@ -114,6 +113,16 @@ class ResponseHead(http.client.HTTPResponse):
     def body(self) -> bytes:
         self.fp = self._connection.makefile("rb")
         return self.read(1 << 16)
+
+
+def _read_head(connection: socket.socket) -> bytes:
+    head = b""
+    while not head.endswith((b"\n\r\n", b"\n\n")):
+        # http.client would take a cut for the end of the headers.
+        if len(head) > _LONGEST_HEAD or not (byte := connection.recv(1)):
+            raise http.client.IncompleteRead(b"")
+        head += byte
+    return head
 
 
 def _authority(url: SplitResult, port: int | None) -> str:

@@ -176,7 +176,7 @@ def test_under_random_faults_the_result_is_right_or_the_error_is_true(cli, make_
     assert any(run.result.code == EXIT_CODE for run in runs)
     for run in runs:
         # A client that is killed during its final copy leaves its containers held, as it should.
-        if not (run.result.code == -9 and run.dump):
+        if not (run.result.code == -9 and run.dump and run.times_run()):
             run.await_containers_end()
     for pod in pods:
         pod.assert_unharmed()
