@@ -15,17 +15,21 @@ class Progress:
         self._total = total
         self._notify = notify
         self._due = 0.0
+        self._furthest = 0
 
     def advance(self, count: int) -> None:
         self.done += count
+        self._furthest = max(self._furthest, self.done)
         if (now := time.monotonic()) >= self._due:
             self._due = now + _INTERVAL
             self._notify(TransferProgress(self._label, self.done, max(self._total, self.done)))
 
     def finish(self, *, whole: bool) -> None:
         """Takes the bar down, if there is one. After a failure `total` is None."""
-        if whole or self._due:
-            self._notify(TransferProgress(self._label, self.done, self.done if whole else None, finished=True))
+        if whole:
+            self._notify(TransferProgress(self._label, self.done, self.done, finished=True))
+        elif self._due:
+            self._notify(TransferProgress(self._label, self._furthest, None, finished=True))
 
 
 def some_of(names: Sequence[str]) -> str:
