@@ -1,6 +1,7 @@
 """Deliver the containers that an old vcluster skipped. It forwards only the last entry, so each gets that place."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from kubectl_safedebug.base.deadline import Deadline
@@ -85,7 +86,8 @@ def _deliver(client: Client, pod: Pod, name: str, host: Host, deadline: Deadline
                 )
             return "it did not arrive from the last place either. The host refuses it or another undelivered entry."
         patience.sleep(0.3)
-        if not patience.expired:
+        # A read that the deadline cuts short would blame the network.
+        with suppress(DeadlineExceeded):
             pod = _fresh(client, pod, deadline)
     hooks.notify(Notice(f"{name} has reached the host."))
     if (pod.container(name) or {}).get("targetContainerName"):

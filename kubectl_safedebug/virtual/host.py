@@ -161,7 +161,7 @@ class Host:
             journey.refusal = self.witness.refusal(pod.container(name) or {"name": name}, deadline)
             journey.examined = True
         if waited >= _OVERDUE:
-            journey.sync_errors = self.witness.sync_errors(pod, deadline)
+            journey.sync_errors = self.witness.sync_errors(pod, deadline) or journey.sync_errors
         forbidden = any("is forbidden" in text and f'"{name}"' in text for text in journey.sync_errors)
         if journey.refusal or forbidden or waited >= GIVE_UP_AFTER:
             journey.state = "missing"

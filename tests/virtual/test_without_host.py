@@ -63,18 +63,9 @@ def test_a_late_syncer_is_waited_for_and_a_container_that_another_overtook_is_mo
 
 
 def test_a_container_that_arrives_and_cannot_start_is_not_called_lost(cli, either, shared_pod):
-    run = cli.run(
-        *shared_pod.arguments,
-        "--image",
-        "lab.test/absent:1",
-        "--image-pull-policy",
-        "Never",
-        "--",
-        "true",
-        kubeconfig=either.kubeconfig(),
-    )
+    run = cli.run(*shared_pod.arguments, "--image", images.distroless, "--", "true", kubeconfig=either.kubeconfig())
 
-    assert (run.code, run.error_code) == (125, "image-pull"), run
+    assert (run.code, run.error_code) == (125, "no-shell"), run
     assert run.pod["host"]["state"] != "missing"
 
 
