@@ -14,7 +14,7 @@ from kubectl_safedebug.cluster.access import resolve
 from kubectl_safedebug.cluster.credentials import Credentials
 from kubectl_safedebug.cluster.errors import CHECK_THE_WAY, ApiError, Busy, Unanswered, had_no_effect
 from kubectl_safedebug.cluster.proxies import shown
-from kubectl_safedebug.cluster.retry import Patience
+from kubectl_safedebug.cluster.retry import Patience, without_echoes
 from kubectl_safedebug.cluster.route import Route
 from kubectl_safedebug.cluster.tls import dns_names
 from kubectl_safedebug.cluster.transport import Request, Transport, log
@@ -36,7 +36,7 @@ class Client:
     def __init__(self, settings: Cluster, notify: Notify, interactive: bool) -> None:
         access = resolve(settings)
         self.settings = settings
-        self.notify = notify
+        self.notify = without_echoes(notify)
         self.context = access.context
         self.namespace = access.namespace
         self.server = shown(access.server)

@@ -1,14 +1,30 @@
 """Waiting out trouble that may pass."""
 
 import math
+import threading
 import time
 
 from kubectl_safedebug.base.deadline import Deadline, backoff
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
-from kubectl_safedebug.base.events import Notice, Notify
+from kubectl_safedebug.base.events import Event, Notice, Notify
 from kubectl_safedebug.cluster.errors import Busy
 
 _WITHOUT_A_DEADLINE = 300
+_WORTH_REPEATING_AFTER = 60
+
+
+def without_echoes(notify: Notify) -> Notify:
+    """Requests that go out together meet the same trouble, and one notice of it is enough."""
+    lock = threading.RLock()
+    said: dict[Event, float] = {}
+
+    def once(event: Event) -> None:
+        with lock:
+            if time.monotonic() - said.get(event, -math.inf) > _WORTH_REPEATING_AFTER:
+                notify(event)
+                said[event] = time.monotonic()
+
+    return once
 
 
 class Patience:

@@ -92,6 +92,13 @@ def test_a_read_outlasts_every_passing_fault_and_says_what_it_waits_for(make_cli
     assert Notice("The server answered 503: etcd is electing. Trying again.") in said
 
 
+def test_requests_that_meet_the_same_trouble_say_so_once(client, proxy, idle_pod, deadline, said):
+    for _ in range(3):
+        proxy.inject(faults.answer(503), "read")
+        read(client, idle_pod, deadline)
+    assert (len(proxy.seen), len(said)) == (6, 1)
+
+
 def test_retry_after_is_obeyed(client, proxy, idle_pod, deadline):
     proxy.inject(faults.answer(429, retry_after=1), "read")
     read(client, idle_pod, deadline)
