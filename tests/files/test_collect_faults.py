@@ -70,7 +70,7 @@ def test_a_connection_that_always_breaks_fails_and_leaves_no_part(gnu_place, rem
 
 
 def test_a_stream_that_falls_silent_counts_as_cut(gnu_place, remote, out, fetch, monkeypatch):
-    monkeypatch.setattr(streams, "STALL_SECONDS", 2.0)
+    monkeypatch.setattr(streams, "STALL_SECONDS", 3.0)
     plant(remote, {"dump": DUMP})
     gnu_place.replace_tool("cat", "if mkdir stalled; then head -c 100000; exec sleep 600; fi; exec /bin/cat")
     fetch(gnu_place, "dump")

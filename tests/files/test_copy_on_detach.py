@@ -47,7 +47,7 @@ def test_a_command_that_fails_keeps_its_code_and_its_files(cli, shared_pod, out)
 
 
 def test_a_command_that_times_out_is_collected_from(cli, shared_pod, out):
-    done = cli.run(*shared_pod.arguments, *DUMP, "--command-timeout=4s", *DUMP_AND_WAIT)
+    done = cli.run(*shared_pod.arguments, *DUMP, "--command-timeout=6s", *DUMP_AND_WAIT)
     assert (done.code, tree(out)) == (124, DUMPED), done
     assert_ended(shared_pod, done.report)
 

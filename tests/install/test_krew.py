@@ -133,13 +133,13 @@ def test_subcommands_that_are_loaded_by_name_are_in_the_bundle(user, shared_pod)
     assert "kubectl safedebug" in user.kubectl("safedebug", "-h").stdout
 
 
-def test_following_the_caveats_gives_completion(user, dist, shared_pod):
+def test_following_the_caveats_gives_completion(user, dist):
     caveats = yaml.safe_load((dist / "safedebug.yaml").read_text())["spec"]["caveats"]
     commands = "\n".join(line for line in caveats.splitlines() if line.startswith("  "))
     path = f"{user.environment['PATH']}:{user.home}/.local/bin"
     run("/bin/sh", "-ec", commands, env=user.environment | {"PATH": f"{path}:{os.defpath}"})
-    offered = user.kubectl("__complete", "safedebug", "-n", shared_pod.namespace, "web-", env={"PATH": path})
-    assert offered.stdout.split() == [shared_pod.name, ":4"]
+    offered = user.kubectl("__complete", "safedebug", "--profile", "net", env={"PATH": path})
+    assert offered.stdout.split() == ["netadmin", ":4"]
 
 
 @pytest.mark.parametrize("own", [{}, {"LD_LIBRARY_PATH": "/opt/mine", "VIRTUAL_ENV": "/opt/env"}], ids=["unset", "set"])
