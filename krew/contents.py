@@ -43,7 +43,7 @@ def unused_kubernetes() -> list[str]:
 
 
 def _third_party_imports() -> set[str]:
-    names = set()
+    names: set[str] = set()
     for path in _PACKAGE.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):
