@@ -19,6 +19,7 @@ MB = 10**6
 class Rig:
     def __init__(self, cluster: RealCluster, namespace: str, folder: Path) -> None:
         self.cluster, self.namespace, self.folder = cluster, namespace, folder
+        self.last_cpu = 0.0
         self.peak = 0
         """The most memory that one of our runs has held, in bytes."""
         self.environment = os.environ | {
@@ -54,6 +55,7 @@ class Rig:
             text = output.read().decode()
         if process.returncode != code:
             raise SystemExit(f"kubectl {words} exited with {process.returncode}:\n{text}")
+        self.last_cpu = usage.ru_utime + usage.ru_stime
         if words[0] == "safedebug":
             self.peak = max(self.peak, usage.ru_maxrss * 1024)
         return text

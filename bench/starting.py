@@ -15,10 +15,12 @@ def usage(rig: Rig) -> None:
         lambda: rig.kubectl("safedebug", "--help"),
         lambda: rig.kubectl("safedebug", "--version"),
         lambda: rig.kubectl("safedebug", "web", "--imgae=x", code=125),
+        lambda: rig.kubectl("safedebug", "web", "--no-target", "--target=app", *COMMAND, code=125),
         lambda: rig.kubectl("debug", "--help"),
         rest=0,
     )
-    for work, seconds in zip(("`--help`", "`--version`", "A usage error"), ours, strict=True):
+    works = ("`--help`", "`--version`", "A usage error: an unknown option", "A usage error: options that clash")
+    for work, seconds in zip(works, ours, strict=True):
         ratio_row(work, seconds, "`kubectl debug --help`", theirs, 2.0)
 
 

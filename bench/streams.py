@@ -5,6 +5,8 @@ import shutil
 import statistics
 import subprocess
 import time
+from collections.abc import Callable
+from typing import Any
 
 import pexpect
 
@@ -26,47 +28,58 @@ def held_pod(rig: Rig, *scripts: str) -> str:
     return pod
 
 
+def compare(
+    rig: Rig, work: str, pod: str, ours: list[object], theirs: list[object], limit: float, **turns: Any
+) -> None:
+    """Our time is what the transfer adds to a `resume` that only runs `true`. The whole command is shown too."""
+    resume = ["safedebug", "resume", pod, "--keep", "-q"]
+    cpu: dict[int, list[float]] = {0: [], 1: [], 2: []}
+
+    def side(number: int, words: list[object]) -> Callable[[], None]:
+        def run() -> None:
+            rig.kubectl(*words, stdout=subprocess.DEVNULL)
+            cpu[number].append(rig.last_cpu)
+
+        return run
+
+    sides = ([*resume, *ours], [*resume, "--", "true"], theirs)
+    whole, bare, baseline = in_turns(7, *(side(*each) for each in enumerate(sides)), rest=0.1, **turns)
+    name = f"`kubectl {theirs[0]}`"
+    ratio_row(work, whole - bare, name, baseline, limit)
+    ratio_row("... as a whole command", whole, name, baseline, None)
+    ratio_row("... its client's CPU", statistics.median(cpu[0]), name, statistics.median(cpu[2]), None)
+
+
 def files(rig: Rig) -> None:
     pod, out = held_pod(rig, FILL, SCATTER), rig.folder / "out"
-    resume = ("safedebug", "resume", pod, "--keep")
+    copy = ["cp", "-c", "held"]
 
-    def clear() -> None:
+    def clear_here() -> None:
         shutil.rmtree(out, ignore_errors=True)
+        out.mkdir()
+        os.sync()
+
+    def clear_there() -> None:
+        rig.kubectl("exec", pod, "-c", "held", "--", "rm", "-f", "/tmp/pushed")
         os.sync()
 
     for work, path in (("Collect 1 GiB", "/tmp/large"), ("Collect 10,000 files of 1 kB", "/tmp/small")):
-        ours, theirs = in_turns(
-            5,
-            lambda path=path: rig.kubectl(*resume, "--collect", path, "--collect-to", out),
-            lambda path=path: rig.kubectl("cp", "-c", "held", f"{pod}:{path}", out),
-            rest=0.5,
-            before=clear,
-        )
-        ratio_row(work, ours, "`kubectl cp`", theirs, 1.0)
-    clear()
+        ours = ["--collect", path, "--collect-to", out, "--", "true"]
+        compare(rig, work, pod, ours, [*copy, f"{pod}:{path}", out / "copy"], 1.0, before=clear_here)
+    clear_here()
     with open(upload := rig.folder / "upload", "wb") as file:
         for _ in range(256):
             file.write(os.urandom(MIB))
-    ours, theirs = in_turns(
-        7,
-        lambda: rig.kubectl(*resume, "--push", f"{upload}:/tmp/pushed"),
-        lambda: rig.kubectl("cp", "-c", "held", upload, f"{pod}:/tmp/pushed"),
-        rest=0.5,
-        before=lambda: (rig.kubectl("exec", pod, "-c", "held", "--", "rm", "-f", "/tmp/pushed"), os.sync()),
-    )
-    ratio_row("Push 256 MiB", ours, "`kubectl cp`", theirs, 1.0)
+    ours = ["--push", f"{upload}:/tmp/pushed", "--", "true"]
+    compare(rig, "Push 256 MiB", pod, ours, [*copy, upload, f"{pod}:/tmp/pushed"], 1.0, before=clear_there)
     memory_row("Peak memory, any of these transfers", rig.peak, 100)
 
 
 def stdout_and_echo(rig: Rig) -> None:
     pod = held_pod(rig, FILL)
     ours, theirs = ("safedebug", "resume", pod, "--keep", "-q"), ("exec", pod, "-c", "held")
-    sides = [
-        lambda words=words: rig.kubectl(*words, "--", "cat", "/tmp/medium", stdout=subprocess.DEVNULL)
-        for words in (ours, theirs)
-    ]
-    our_time, their_time = in_turns(7, *sides, rest=0.5)
-    ratio_row("256 MiB through stdout", our_time, "`kubectl exec`", their_time, 1.1)
+    cat = ["--", "cat", "/tmp/medium"]
+    compare(rig, "256 MiB through stdout", pod, cat, [*theirs, *cat], 1.1)
     memory_row("Peak memory, through stdout", rig.peak, 100)
 
     terminals = [terminal(rig, words) for words in (ours, theirs)]

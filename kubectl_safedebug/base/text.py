@@ -1,6 +1,5 @@
 """Text from users and from the cluster, made safe and short enough to show."""
 
-import difflib
 import re
 from collections.abc import Iterable
 
@@ -18,6 +17,8 @@ def last_lines(output: bytes, count: int = 10) -> str:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """`Did you mean X? ` for the nearest known word, or nothing."""
+    import difflib
+
     nearest = difflib.get_close_matches(word, list(known), n=1)
     return f"Did you mean {nearest[0]}? " if nearest else ""
 

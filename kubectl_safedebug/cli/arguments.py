@@ -1,13 +1,14 @@
 """The command line's words as values, in kubectl's spellings. Imports nothing slow, so mistakes are told at once."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
-
-import click
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.base.option_table import GROUPS, OPTIONS, Option, Values
 from kubectl_safedebug.base.text import suggestion
+
+if TYPE_CHECKING:
+    import click
 
 EXTRA = {
     "session": Option("session", "text", "ID", "Which debug session, if the pod has several"),
@@ -48,16 +49,14 @@ class Arguments(NamedTuple):
 
 def parse(argv: Sequence[str]) -> Arguments:
     ours, command = _split(argv)
-    parser = click.Command("safedebug", params=[*map(_parameter, _KNOWN.values()), _WORDS], add_help_option=False)
-    try:
-        given = parser.make_context("kubectl safedebug", list(_respelt(ours))).params
-    except click.NoSuchOption as error:
-        guess = suggestion(error.option_name, (f"--{name}" for name in _KNOWN))
-        fix = f"{guess}A command goes after `--`. See `kubectl safedebug --help`."
-        raise UsageError(f"There is no option {error.option_name}.", fix) from None
-    except click.UsageError as error:
-        raise UsageError(error.format_message(), "See `kubectl safedebug --help`.") from None
-    words = given.pop("words")
+    respelt = list(_respelt(ours))
+    given: dict[str, Any]
+    if respelt[-1:] in (["-h"], ["--help"], ["--version"]) and set(respelt[:-1]) <= ACCEPTED.keys():
+        # click takes longer to import than all the rest of such a run.
+        given = {"words": tuple(respelt[:-1]), "o_version" if respelt[-1] == "--version" else "o_help": True}
+    else:
+        given = _read_by_click(respelt)
+    words: tuple[str, ...] = given.pop("words")
     subcommand = words[0] if words and words[0] in ACCEPTED and words[0] != "debug" else "debug"
     values: Values = {}
     for key, raw in given.items():
@@ -86,15 +85,33 @@ def report_path(argv: Sequence[str]) -> str | None:
     return path
 
 
-_WORDS = click.Argument(["words"], nargs=-1)
-
-
 def _split(argv: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     end = argv.index("--") if "--" in argv else len(argv)
     return tuple(argv[:end]), tuple(argv[end + 1 :])
 
 
-def _parameter(option: Option) -> click.Option:
+def _read_by_click(words: list[str]) -> dict[str, Any]:
+    import click
+
+    parameters = [*map(_parameter, _KNOWN.values()), click.Argument(["words"], nargs=-1)]
+    try:
+        return click.Command("safedebug", params=parameters, add_help_option=False).make_context("", words).params
+    except click.NoSuchOption as error:
+        raise _no_such_option(error.option_name) from None
+    except click.UsageError as error:
+        raise UsageError(error.format_message(), "See `kubectl safedebug --help`.") from None
+
+
+def _no_such_option(name: str) -> UsageError:
+    guess = suggestion(name, (f"--{known}" for known in _KNOWN))
+    return UsageError(
+        f"There is no option {name}.", f"{guess}A command goes after `--`. See `kubectl safedebug --help`."
+    )
+
+
+def _parameter(option: Option) -> "click.Option":
+    import click
+
     key, short = "o_" + option.name.replace("-", "_"), [f"-{option.short}"] if option.short else []
     if option.kind == "flag":
         return click.Option([key, f"--{option.name}/--{option.name}:false", *short], default=None)
@@ -107,6 +124,8 @@ def _respelt(words: Sequence[str]) -> Iterator[str]:
     for word in words:
         name, equals, value = word.partition("=")
         option = _KNOWN.get(name[2:]) if name.startswith("--") else _last_of_bundle(name)
+        if name.startswith("--") and not (option or is_value):
+            raise _no_such_option(name)
         if is_value or option is None or not equals:
             yield word
             is_value = not is_value and option is not None and option.kind != "flag"

@@ -8,9 +8,7 @@ from kubectl_safedebug.base.events import ContainerProgress, TransferProgress
 from kubectl_safedebug.base.process import STDERR
 from kubectl_safedebug.base.text import size
 from kubectl_safedebug.cli.outlet import Outlet
-
-Line = tuple[str, str, str | None]
-"""A coloured head, the text, and the head's colour."""
+from kubectl_safedebug.cli.styles import Line, has_color
 
 _ROUTINE = ("waiting for the kubelet",)
 
@@ -79,6 +77,6 @@ class Board:
             return []
         from kubectl_safedebug.cli.drawing import live_rows
 
-        lines = live_rows(rows, self.footer, color=self._outlet.has_color(STDERR))
+        lines = live_rows(rows, self.footer, color=has_color(STDERR))
         # Drawing takes a moment, in which the last row may have gone and a shell begun.
         return lines if self._rows else []

@@ -1,11 +1,8 @@
 """`--help`, made from the table of options."""
 
-import os
-
-import click
-
 from kubectl_safedebug.base.option_table import GROUPS, Option
 from kubectl_safedebug.cli.arguments import ACCEPTED, EXTRA
+from kubectl_safedebug.cli.styles import styled
 
 _INTRODUCTIONS = {
     "debug": """\
@@ -81,8 +78,7 @@ def show_help(subcommand: str) -> None:
     if subcommand in ("debug", "resume"):
         sections.append(_EXIT_CODES)
     lines = "\n\n".join(sections).split("\n")
-    text = "\n".join(click.style(line, bold=True) if _is_heading(line) else line for line in lines)
-    click.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+    print("\n".join(styled(line, "bold" if _is_heading(line) else None, 1) for line in lines))
 
 
 def _line(option: Option) -> str:

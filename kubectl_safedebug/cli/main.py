@@ -46,6 +46,13 @@ def _run(argv: Sequence[str]) -> int:
             print(f"kubectl-safedebug {__version__}")
             return 0
     except UsageError as error:
+        if report_path(argv) is None:
+            from kubectl_safedebug.base.text import printable
+            from kubectl_safedebug.cli.styles import error_lines, styled
+
+            for head, text, style in error_lines(error):
+                print(styled(head, style, 2) + printable(text), file=sys.stderr)
+            return error.exit_code
         arguments = error
 
     from kubectl_safedebug.cli.supervisor import supervise

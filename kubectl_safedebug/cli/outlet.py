@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.base.process import STDERR, STDOUT
+from kubectl_safedebug.cli.styles import takes_escapes
 from kubectl_safedebug.local import stdio, terminal
 
 _FRAME_SECONDS = 0.1
@@ -20,10 +21,9 @@ _PATIENCE_WHEN_HURRIED = 1
 class Outlet:
     def __init__(self) -> None:
         self._is_terminal = {channel: os.isatty(channel) for channel in (STDOUT, STDERR)}
-        self._styled = os.environ.get("TERM") != "dumb"
         # Whoever reads our pipe may write to the same terminal, and erasing our rows would erase their lines.
         piped = stat.S_IFMT(os.fstat(STDOUT).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK)
-        self.is_live = self._is_terminal[STDERR] and self._styled and not piped and sys.platform != "win32"
+        self.is_live = takes_escapes(STDERR) and not piped
         # A full pipe on stdout must not silence stderr, unless they are the same.
         self._shared = all(self._is_terminal.values()) or os.path.sameopenfile(STDOUT, STDERR)
         self._locks = {STDERR: threading.RLock()}
@@ -33,9 +33,6 @@ class Outlet:
         self._paused = 0
         self._hurried = False
         self._painter: threading.Thread | None = None
-
-    def has_color(self, channel: int) -> bool:
-        return self._is_terminal[channel] and self._styled and not os.environ.get("NO_COLOR")
 
     def hurry(self) -> None:
         """From now on a message that nobody reads is dropped, so that it cannot hold up the clean-up."""

@@ -9,8 +9,6 @@ import zlib
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-import click
-
 from kubectl_safedebug.base.deadline import Cancellation
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError
 from kubectl_safedebug.base.events import Caution, Event, Notice, Notify, StepFinished
@@ -19,6 +17,7 @@ from kubectl_safedebug.base.process import STDERR, STDOUT
 from kubectl_safedebug.base.text import printable
 from kubectl_safedebug.cli.board import Board
 from kubectl_safedebug.cli.outlet import Outlet
+from kubectl_safedebug.cli.styles import error_lines, styled
 from kubectl_safedebug.local import stdio
 
 _POD_COLORS = ("cyan", "green", "magenta", "blue", "bright_cyan", "bright_green", "bright_magenta", "bright_blue")
@@ -67,8 +66,8 @@ class Screen:
         if isinstance(error, Cancelled):
             self._say("", error.message, pod=pod)
         else:
-            self._say("Error: ", error.message, "red", pod=pod)
-            self._say("Fix: ", error.fix.strip(), "green", pod=pod)
+            for line in error_lines(error):
+                self._say(*line, pod=pod)
         return error
 
     def remark(self, text: str, pod: str = "") -> None:
@@ -77,7 +76,7 @@ class Screen:
 
     def prefix(self, pod: str, channel: int) -> str:
         color = _POD_COLORS[zlib.crc32(pod.encode(errors="replace")) % len(_POD_COLORS)]
-        return self._styled(f"[{printable(pod)}]", color, channel) + " " if pod else ""
+        return styled(f"[{printable(pod)}]", color, channel) + " " if pod else ""
 
     def prompt(self, question: str) -> str:
         """A line from the terminal, or nothing at its end."""
@@ -107,7 +106,7 @@ class Screen:
             from kubectl_safedebug.cli.drawing import wrapped_table
 
             lines = wrapped_table(cells, os.get_terminal_size(STDOUT).columns)
-        self.output(STDOUT, "\n".join([self._styled(lines[0], None, STDOUT), *lines[1:], ""]).encode())
+        self.output(STDOUT, "\n".join([styled(lines[0], "bold", STDOUT), *lines[1:], ""]).encode())
 
     def document(self, value: object, format: str | None = "json") -> None:
         import json
@@ -143,13 +142,8 @@ class Screen:
 
     def _say(self, head: str, text: str, color: str | None = None, *, pod: str = "", fresh_line: bool = False) -> None:
         prefix = self.prefix(pod, STDERR)
-        lines = (self._styled(head, color, STDERR) + printable(text)).split("\n")
+        lines = (styled(head, color, STDERR) + printable(text)).split("\n")
         self._outlet.say("".join(f"{prefix}{line}\n" for line in lines), fresh_line=fresh_line)
-
-    def _styled(self, text: str, color: str | None, channel: int) -> str:
-        if not (text and self._outlet.has_color(channel)):
-            return text
-        return click.style(text, fg=color, bold=color in (None, "red", "yellow") or None)
 
 
 def as_ours(caught: Exception) -> SafedebugError:

@@ -17,6 +17,8 @@ from kubectl_safedebug.plan.diagnose import describe, event_lines, pod_failure, 
 
 EARLY_PAUSES = (0.12, 0.05, 0.05, 0.08, 0.1, 0.15, 0.2, 0.2, 0.2, 0.25, 0.4, 0.6)
 """Before each early attach. A container can be reached up to a second before its status says that it runs."""
+LATER_PAUSES = (0.18,) * len(EARLY_PAUSES)
+"""Having just started one container, the kubelet takes up the next only on one of its next two ticks."""
 _TARGET_SECONDS = 15
 
 
@@ -53,7 +55,7 @@ class Vigil:
     def await_running(self, container: LiveContainer, *, ask_host: bool) -> None:
         """A direct container may also have run to its end."""
         name, host = container.name, self._footprint.host if ask_host else None
-        early = iter(() if container.marks.direct else EARLY_PAUSES)
+        early = iter(() if container.marks.direct else LATER_PAUSES if self._started else EARLY_PAUSES)
         late = itertools.chain([0.05], backoff(0.1, 2))
         next_try, next_host_check = self.deadline.within(next(early, None)), self.deadline.within(1)
         said, pull_error, attach_error, seen_running = "", "", "", False

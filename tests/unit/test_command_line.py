@@ -90,7 +90,7 @@ def test_help_is_grouped_has_examples_and_names_every_option(offline_cli):
 def test_what_needs_no_cluster_imports_nothing_slow(offline_cli, words):
     done = offline_cli.run(*words, report=False, env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = set(re.findall(r"\| +([\w.]+)$", done.err, re.MULTILINE))
-    assert "click" in imported and not imported & {
+    assert "kubectl_safedebug.cli.arguments" in imported and not imported & {
         "kubernetes",
         "urllib3",
         "rich",
