@@ -96,6 +96,8 @@ def _append_in_order(
                 footprint.expires = min(footprint.expires, time.monotonic() + (planned.marks.ttl or float("inf")))
                 _make_ready(footprint, vigil, container, planned, own_pod=plan.manifest is not None)
         vigil.check()
+        if options.keep or not options.attach:
+            vigil.await_statuses()
         footprint.pod = watch.latest if watch.latest.container(plan.containers[-1].name) else pod
 
 
@@ -134,6 +136,8 @@ def _await_in_order(
         for planned in plan.containers:
             with vigil.reporting_failure(planned.name):
                 _make_ready(footprint, vigil, by_name[planned.name], planned, own_pod=True)
+        if options.keep or not options.attach:
+            vigil.await_statuses()
         footprint.pod = watch.latest
 
 

@@ -20,6 +20,7 @@ EARLY_PAUSES = (0.12, 0.05, 0.05, 0.08, 0.1, 0.15, 0.2, 0.2, 0.2, 0.25, 0.4, 0.6
 LATER_PAUSES = (0.18,) * len(EARLY_PAUSES)
 """Having just started one container, the kubelet takes up the next only on one of its next two ticks."""
 _TARGET_SECONDS = 15
+_STATUS_SECONDS = 5
 
 
 class Vigil:
@@ -101,6 +102,14 @@ class Vigil:
                 break
             self.pause(patience.remaining())
         return self._watch.latest
+
+    def await_statuses(self) -> None:
+        """For containers that stay after we return: `list` and `kubectl logs` go by the status."""
+        patience = self.deadline.within(_STATUS_SECONDS)
+        while not patience.expired:
+            if all(self._watch.latest.state(each.name)[0] in ("running", "terminated") for each in self._started):
+                return
+            self.pause(patience.remaining())
 
     def _attach(self, container: LiveContainer, pod: Pod) -> str:
         """What went wrong, if anything."""

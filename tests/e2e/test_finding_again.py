@@ -15,7 +15,7 @@ def keep(cli, pod, *words):
     done = cli.run(*pod.arguments, "--keep", *words)
     assert done.code == 0 and "safedebug resume" in done.err, done
     session = done.pod["session"]
-    pod.wait_state(f"debug-{session}", "running")
+    assert pod.state(f"debug-{session}") == "running"
     return session
 
 

@@ -68,6 +68,8 @@ def test_each_kind_of_step_works_and_a_sent_secret_is_kept_nowhere(cli, web, wri
     assert (cli.folder / "out/target/www/index.html").read_text() == "app\n"
     screen, kinds = played(cli.folder / "run.cast")
     assert (screen[:2], screen.count("got ********"), kinds) == (["# the app answers", "app"], 1, {"o"})
+    for each in done.pod["containers"]:
+        web.wait_state(each["name"], "terminated")
     logs = [web.log(each["name"]).decode() for each in done.pod["containers"]]
     kept = [done.out, done.err, json.dumps([done.report, web.read()]), (cli.folder / "run.cast").read_text(), *logs]
     assert not any("c0rrect" in text for text in kept)
