@@ -29,7 +29,7 @@ def held_pod(rig: Rig, *scripts: str) -> str:
 
 
 def compare(
-    rig: Rig, work: str, pod: str, ours: list[object], theirs: list[object], limit: float, **turns: Any
+    rig: Rig, work: str, pod: str, ours: list[object], theirs: list[object], limit: float, rounds: int = 7, **turns: Any
 ) -> None:
     """Our time is what the transfer adds to a `resume` that only runs `true`. The whole command is shown too."""
     resume = ["safedebug", "resume", pod, "--keep", "-q"]
@@ -43,7 +43,7 @@ def compare(
         return run
 
     sides = ([*resume, *ours], [*resume, "--", "true"], theirs)
-    whole, bare, baseline = in_turns(7, *(side(*each) for each in enumerate(sides)), rest=0.1, **turns)
+    whole, bare, baseline = in_turns(rounds, *(side(*each) for each in enumerate(sides)), rest=0.1, **turns)
     name = f"`kubectl {theirs[0]}`"
     ratio_row(work, whole - bare, name, baseline, limit)
     ratio_row("... as a whole command", whole, name, baseline, None)
@@ -63,9 +63,9 @@ def files(rig: Rig) -> None:
         rig.kubectl("exec", pod, "-c", "held", "--", "rm", "-f", "/tmp/pushed")
         os.sync()
 
-    for work, path in (("Collect 1 GiB", "/tmp/large"), ("Collect 10,000 files of 1 kB", "/tmp/small")):
+    for work, path, rounds in (("Collect 1 GiB", "/tmp/large", 7), ("Collect 10,000 files of 1 kB", "/tmp/small", 21)):
         ours = ["--collect", path, "--collect-to", out, "--", "true"]
-        compare(rig, work, pod, ours, [*copy, f"{pod}:{path}", out / "copy"], 1.0, before=clear_here)
+        compare(rig, work, pod, ours, [*copy, f"{pod}:{path}", out / "copy"], 1.0, rounds, before=clear_here)
     clear_here()
     with open(upload := rig.folder / "upload", "wb") as file:
         for _ in range(256):
