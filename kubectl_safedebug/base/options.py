@@ -86,6 +86,8 @@ class Options:
 
     collect: Sequence[str] = ()
     collect_to: str | None = None
+    checksums: bool = True
+    """No option: the command line turns it off when there is no report to hold them."""
     push: Sequence[str] = ()
     watch: bool = False
 

@@ -102,6 +102,7 @@ class Invocation:
             env=self._pairs("env", split=True),
             set_image=self._pairs("set-image", split=True),
             custom=custom,
+            checksums=bool(self.report.path),
             sidecars=self._sidecars(),
             **self._settings(Options),
         )

@@ -15,6 +15,7 @@ _STILL_OPEN = (
     "keep",
     "collect",
     "collect_to",
+    "checksums",
     "push",
     "watch",
 )

@@ -91,8 +91,8 @@ class Files:
         spec, files = self.parse(text), list[CollectedFile]()
         place, root = self.source(spec)
         try:
-            folder = (to or self.folder) / spec.where
-            collect(place, spec.path, folder, cancellation, self._notify, files.append, root=root)
+            folder, checksums = (to or self.folder) / spec.where, self._options.checksums
+            collect(place, spec.path, folder, cancellation, self._notify, files.append, root=root, checksums=checksums)
         finally:
             with self._lock:
                 self.collected += files

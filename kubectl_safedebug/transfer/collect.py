@@ -32,6 +32,7 @@ def collect(
     on_file: Callable[[CollectedFile], None],
     *,
     root: str | None = None,
+    checksums: bool = True,
 ) -> None:
     """Copy `path` to `folder`/`path`. With `root`, the path and its links are those of another file system.
 
@@ -53,7 +54,8 @@ def collect(
         progress, whole = Progress(f"collect {path}", total, notify), False
         try:
             require_room(folder, total)
-            with Landing(folder, progress, on_file, absolute=bool(root) or path.startswith("/")) as landing:
+            absolute = bool(root) or path.startswith("/")
+            with Landing(folder, progress, on_file, absolute=absolute, checksums=checksums) as landing:
                 unreadable += _fetch(place, found.entries, landing, retries, notify)
             whole = not unreadable
         except OSError as error:

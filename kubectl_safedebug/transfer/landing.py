@@ -3,6 +3,7 @@
 Nothing is written through a link, nothing that exists is replaced, and a file gets its name only once it is whole.
 """
 
+import filecmp
 import hashlib
 import itertools
 import os
@@ -32,19 +33,20 @@ def local_name(name: bytes, platform: str = sys.platform) -> str:
 
 
 class Draft:
-    """A file under a temporary name, with the hash of what it holds."""
+    """A file under a temporary name, with the hash of what it holds if that is wanted."""
 
     __slots__ = ("_descriptor", "digest", "entry", "path", "size")
 
-    def __init__(self, entry: Entry, path: str) -> None:
+    def __init__(self, entry: Entry, path: str, checksum: bool) -> None:
         self.entry = entry
         self.path = path
         self.size = 0
-        self.digest = hashlib.sha256()
+        self.digest = hashlib.sha256() if checksum else None
         self._descriptor = os.open(path, _CREATE, entry.mode & 0o755 | 0o600)
 
     def write(self, data: bytes) -> None:
-        self.digest.update(data)
+        if self.digest:
+            self.digest.update(data)
         self.size += len(data)
         while (written := os.write(self._descriptor, data)) < len(data):
             data = data[written:]
@@ -64,7 +66,13 @@ class Landing:
     """Raises OSError. Leaving the `with` block removes every draft that was not kept."""
 
     def __init__(
-        self, folder: Path, progress: Progress, on_file: Callable[[CollectedFile], None], *, absolute: bool
+        self,
+        folder: Path,
+        progress: Progress,
+        on_file: Callable[[CollectedFile], None],
+        *,
+        absolute: bool,
+        checksums: bool = True,
     ) -> None:
         make_private(folder)
         self.renamed: list[str] = []
@@ -72,6 +80,7 @@ class Landing:
         self._folder = folder
         self.progress = progress
         self._on_file = on_file
+        self._checksums = checksums
         self._name_from = 0 if absolute else 1
         self._folders = {b"": os.path.join(folder, "")}
         self._drafts: set[Draft] = set()
@@ -108,7 +117,7 @@ class Landing:
         # A file system is quicker with a name that it has just seen.
         self._draft_number += bool(self._drafts)
         folder = self.folder(entry.name.rpartition(b"/")[0])
-        draft = Draft(entry, f"{folder}{self._draft_name}-{self._draft_number}.part")
+        draft = Draft(entry, f"{folder}{self._draft_name}-{self._draft_number}.part", self._checksums)
         self._drafts.add(draft)
         self._room -= 4096
         return draft
@@ -122,12 +131,12 @@ class Landing:
 
     def keep(self, draft: Draft) -> None:
         draft.close()
-        entry, digest = draft.entry, draft.digest.hexdigest()
+        entry, digest = draft.entry, draft.digest.hexdigest() if draft.digest else ""
         os.utime(draft.path, (entry.modified, entry.modified))
         for path in self._choices(entry.name):
             if _move_unless_taken(draft.path, path):
                 break
-            if _holds(path, draft.size, digest):
+            if _is_same(path, draft):
                 os.unlink(draft.path)
                 break
         self._drafts.remove(draft)
@@ -188,9 +197,10 @@ def _move_unless_taken(draft: str, path: str) -> bool:
     return True
 
 
-def _holds(path: str, size: int, digest: str) -> bool:
+def _is_same(path: str, draft: Draft) -> bool:
     facts = os.lstat(path)
-    if not stat.S_ISREG(facts.st_mode) or facts.st_size != size or not os.access(path, os.R_OK):
+    if not stat.S_ISREG(facts.st_mode) or facts.st_size != draft.size or not os.access(path, os.R_OK):
         return False
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == digest
+    # Its cache goes by size and time, which every draft of a file shares.
+    filecmp.clear_cache()
+    return filecmp.cmp(path, draft.path, shallow=False)
