@@ -79,6 +79,7 @@ class _Run:
                     self._call.screen.failure(failure.error, self.label(failure.context, failure.pod))
                 self._call.report.add(failure)
                 self._done.append(False)
+            self._show_tally()
             yield from found.subjects
 
     def work_on(self, subject: api.Subject) -> PodOutcome:
@@ -107,7 +108,7 @@ class _Run:
         if isinstance(outcome.error, OutputClosed):
             self._call.cancellation.cancel()
         self._done.append(exit_code_of(outcome) == 0)
-        self._call.screen.board.footer = f"{len(self._done)} of {self._total} done, {self._done.count(False)} failed"
+        self._show_tally()
 
     def sum_up(self) -> int:
         outcomes = self._call.report.outcomes
@@ -122,6 +123,9 @@ class _Run:
         if any(isinstance(each.error, OutputClosed) for each in outcomes):
             return OutputClosed.exit_code
         return exit_code_of_many(outcomes)
+
+    def _show_tally(self) -> None:
+        self._call.screen.board.footer = f"{len(self._done)} of {self._total} done, {self._done.count(False)} failed"
 
     def _consent(self, harm: str, subject: api.Subject, label: str) -> bool:
         """One answer serves every pod with the same harm."""

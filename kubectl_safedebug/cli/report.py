@@ -37,6 +37,10 @@ class Report:
             found = [*self._outcomes, *(so_far() for so_far in self._under_way.values())]
         return sorted(found, key=lambda each: (each.context, each.namespace, each.pod or ""))
 
+    @property
+    def has_sessions_under_way(self) -> bool:
+        return bool(self._under_way)
+
     def spare(self, inputs: Iterable[str]) -> None:
         """Refuse to be written over another file of this run."""
         for other in inputs:

@@ -10,7 +10,7 @@ import signal
 import threading
 from contextlib import suppress
 
-from kubectl_safedebug.base.deadline import Cancellation
+from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.errors import FAILED, Cancelled, SafedebugError, UsageError
 from kubectl_safedebug.base.events import Notice
 from kubectl_safedebug.cli.arguments import Arguments
@@ -43,7 +43,7 @@ def supervise(arguments: Arguments | UsageError, report_path: str | None) -> int
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: news.put(number))
     threading.Thread(target=work, name="work", daemon=True).start()
-    if ended_by := _await_end(news, screen, cancellation):
+    if ended_by := _await_end(news, screen, report, cancellation):
         code, error = 128 + ended_by, error or Cancelled()
     terminal.restore()
     try:
@@ -55,19 +55,24 @@ def supervise(arguments: Arguments | UsageError, report_path: str | None) -> int
     return code
 
 
-def _await_end(news: "queue.SimpleQueue[int]", screen: Screen, cancellation: Cancellation) -> int | None:
+def _await_end(
+    news: "queue.SimpleQueue[int]", screen: Screen, report: Report, cancellation: Cancellation
+) -> int | None:
     """The first signal, if one came."""
-    first = None
+    first, patience = None, Deadline()
     while True:
         try:
             # Python runs a handler only when this thread wakes, and another thread may have taken the signal.
             number = news.get(timeout=0.2)
         except queue.Empty:
+            # Opening a pipe that nobody writes to cannot be cancelled, and needs no clean-up.
+            if patience.expired and not report.has_sessions_under_way:
+                return first
             continue
         if number == _FINISHED:
             return first
         if first is None:
-            first = number
+            first, patience = number, Deadline.after(2)
             screen.hurry()
             cancellation.cancel()
             if number == signal.SIGINT:

@@ -27,7 +27,8 @@ def read_pod(client: Client, namespace: str, name: str, deadline: Deadline, *, r
         if not _is_missing(error):
             raise
         message = f"There is no pod {name!r} in the namespace {namespace!r}."
-        raise error.reworded("no-such-pod", message, "Check the name, -n and --context.") from None
+        fix = f"Check the name, -n and --context. A workload needs its kind, as in deploy/{name}."
+        raise error.reworded("no-such-pod", message, fix) from None
 
 
 def reread(client: Client, pod: Pod, deadline: Deadline, *, retry: bool = True) -> Pod | None:

@@ -37,7 +37,7 @@ def existing_container(profile: str, pod: Pod, name: str, run_as: str | None) ->
     context = _with_user(profile_context(profile, _own_context(pod, name)), pod, run_as)
     if profile == "restricted":
         context = _runnable(context, pod, name)
-    return Privilege(context, "the container's own" if profile == "auto" else profile)
+    return Privilege(context, "auto: the container's own" if profile == "auto" else profile)
 
 
 def profile_context(profile: str, existing: Json, *, node: bool = False) -> Json:

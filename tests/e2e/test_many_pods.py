@@ -75,11 +75,11 @@ def test_several_picked_pods_need_a_yes_and_a_shell_takes_only_one(cli, make_pod
     for answer, code in (("n", 125), ("y", 0)):
         for pod in pods:
             pod.assert_untouched()
-        asked = cli.terminal(*words, "--", "true")
+        asked = cli.terminal(*words, "--", "sleep", "2")
         asked.expect_exact("[y/N]")
         asked.sendline(answer)
         assert exit_code(asked) == code
-    assert "of 2 done" in asked.before or "checking" in asked.before
+    assert "0 of 2 done" in asked.before
 
 
 def test_the_exit_code_is_the_highest_and_one_match_is_still_prefixed(cli, make_pod):

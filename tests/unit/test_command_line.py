@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import pkgutil
 import re
 import subprocess
@@ -77,6 +78,15 @@ def test_a_report_that_cannot_be_written_or_would_overwrite_the_script_stops_the
     (tmp_path / "job.yaml").write_text("version: 1")
     assert "would overwrite" in offline_cli.run("web", "--script", "job.yaml", "--report", "./job.yaml").err
     assert (tmp_path / "job.yaml").read_text() == "version: 1"
+
+
+def test_a_signal_ends_a_run_that_waits_for_a_pipe(offline_cli, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    run = offline_cli.start("web", "--kubeconfig", pipe, "--", "ls")
+    with open(pipe, "wb"):
+        run.process.terminate()
+        done = run.finish(seconds=30)
+    assert (done.code, done.report["error"]["code"]) == (143, "interrupted")
 
 
 def test_help_is_grouped_has_examples_and_names_every_option(offline_cli):
