@@ -4,14 +4,10 @@ import os
 import shutil
 
 import pytest
-import yaml
 
 from tests.install.programs import ROOT, bare_environment, do_the_main_job
 from tests.support.cli import PROGRAM
-
-
-def rules_of(name):
-    return yaml.safe_load((ROOT / "rbac" / name).read_text())["rules"]
+from tests.support.cluster import rules_of
 
 
 @pytest.mark.streams

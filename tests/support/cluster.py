@@ -12,6 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import urllib3
+import yaml
 
 from lab.images import IMAGES, variable
 from tests.support.waiting import wait_until
@@ -30,6 +31,11 @@ def unique(prefix):
 def rule(resources, verbs, group="", **more):
     """One RBAC rule: rule("pods pods/log", "get watch", resourceNames=["web"])."""
     return {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split(), **more}
+
+
+def rules_of(name):
+    """Those of a Role that we ship."""
+    return yaml.safe_load((Path(__file__).parents[2] / "rbac" / name).read_text())["rules"]
 
 
 class RequestFailed(Exception):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support.cluster import images, rule
+from tests.support.cluster import images, rule, rules_of
 from tests.support.pods import idler
 from tests.virtual.vclusters import TENANT
 
@@ -62,6 +62,15 @@ def test_a_reader_of_the_host_gets_the_comparison_and_the_caution(cli, either, s
 
     assert (greedy.code, greedy.error_code, greedy.pod["containers"]) == (125, "host-risk", []), greedy
     assert (run.code, run.pod["host"]["state"]) == (0, "verified"), run
+
+
+def test_the_two_roles_that_we_ship_are_enough_to_verify(cli, either, shared_pod):
+    token = either.admin.create_user(either.namespace, rules_of("user.yaml"))
+    job = (*SIDECAR, "--no-target", "--verify-host", "require", "--", "echo", "here")
+
+    run = cli.run(*shared_pod.arguments, *job, kubeconfig=either.kubeconfig("shipped", token=token))
+
+    assert (run.code, run.out, run.pod["host"]["state"]) == (0, "here\n", "verified"), run
 
 
 @pytest.mark.parametrize("host", ["dry-run", None])

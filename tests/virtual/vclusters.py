@@ -5,7 +5,7 @@ import json
 import re
 from functools import cached_property
 
-from tests.support.cluster import RealCluster, RequestFailed, rule, unique
+from tests.support.cluster import RealCluster, RequestFailed, rule, rules_of, unique
 from tests.support.pods import RESTRICTED, LivePod, idler, pod_spec
 from tests.support.waiting import wait_until
 from tests.virtual.front import Front, Upstream
@@ -22,6 +22,7 @@ TENANT = (
 HOST_RIGHTS = {
     "dry-run": (rule("pods", "get list"), rule("pods/ephemeralcontainers", "patch")),
     "read": (rule("pods", "get"),),
+    "shipped": rules_of("host-check.yaml"),
     "nothing": (),
 }
 _SERVED_BY_THE_HOST = re.compile(r"/api/v1/namespaces/([^/]+)/pods/([^/]+)/(log|exec|attach)(\?.*)?")
