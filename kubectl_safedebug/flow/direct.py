@@ -13,6 +13,7 @@ from kubectl_safedebug.base.events import Caution, Notice, Notify
 from kubectl_safedebug.base.pod import Pod
 from kubectl_safedebug.base.process import STDOUT
 from kubectl_safedebug.cluster import pods
+from kubectl_safedebug.cluster.advice import logs_line
 from kubectl_safedebug.cluster.client import Client
 from kubectl_safedebug.cluster.paths import resource_path
 from kubectl_safedebug.cluster.stream import Stream, open_attach
@@ -179,7 +180,7 @@ class MainProcess:
                 if not self._hung_up and time.monotonic() - (self._ended_at or 0) > _STATUS_SECONDS:
                     raise ConnectionLost(
                         f"The stream of {self._name} ended, but its status says that it still runs.",
-                        f"Follow it with `kubectl logs -f {self._pod.name} -c {self._name}`.",
+                        f"Follow it with `{logs_line(self._client, self._pod, self._name)}`.",
                     )
                 watch.wait(1, deadline)
             return watch.latest
@@ -195,5 +196,5 @@ class MainProcess:
             raise SafedebugError(
                 "output-incomplete",
                 f"What {self._name} sent us differs from its log, so the output above may have a gap.",
-                f"Read it whole with `kubectl logs {self._pod.name} -n {self._pod.namespace} -c {self._name}`.",
+                f"Read it whole with `{logs_line(self._client, self._pod, self._name)}`.",
             )

@@ -11,10 +11,10 @@ from kubectl_safedebug.base.hooks import Hooks
 from kubectl_safedebug.base.options import Options
 from kubectl_safedebug.base.pod import Pod
 from kubectl_safedebug.cluster import pods
+from kubectl_safedebug.cluster.advice import command_line
 from kubectl_safedebug.cluster.client import Client
 from kubectl_safedebug.cluster.errors import ApiError
 from kubectl_safedebug.cluster.watch import PodWatch
-from kubectl_safedebug.flow.advice import command_line
 from kubectl_safedebug.flow.permissions import Right, check_rights, needed_rights
 from kubectl_safedebug.flow.preflight import Examination, examine, examine_node
 from kubectl_safedebug.flow.subject import Subject

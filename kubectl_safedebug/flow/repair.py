@@ -12,6 +12,7 @@ from kubectl_safedebug.base.hooks import Hooks
 from kubectl_safedebug.base.options import Options
 from kubectl_safedebug.base.pod import Json, Pod
 from kubectl_safedebug.cluster import pods
+from kubectl_safedebug.cluster.advice import command_line
 from kubectl_safedebug.cluster.client import Client
 from kubectl_safedebug.flow.permissions import Right, check_rights
 from kubectl_safedebug.plan.target import refuse_hopeless
@@ -82,7 +83,8 @@ def _deliver(client: Client, pod: Pod, name: str, host: Host, deadline: Deadline
             if deadline.expired:
                 raise DeadlineExceeded(
                     f"{name} was moved to the end of the list, but had not reached the host within --timeout.",
-                    f"See {host.witness.advice('doctor', pod)}. On vcluster v0.21 and later, reordering cannot help.",
+                    f"See `{command_line('doctor', client, pod)}`. "
+                    "On vcluster v0.21 and later, reordering cannot help.",
                 )
             return "it did not arrive from the last place either. The host refuses it or another undelivered entry."
         patience.sleep(0.3)

@@ -19,8 +19,8 @@ from kubectl_safedebug.base.hooks import Hooks
 from kubectl_safedebug.base.options import Options
 from kubectl_safedebug.base.outcome import CollectedFile, HostResult, PodOutcome, Result
 from kubectl_safedebug.base.process import STDERR, STDOUT, Process, Workplace
+from kubectl_safedebug.cluster.advice import command_line, logs_line
 from kubectl_safedebug.flow import teardown
-from kubectl_safedebug.flow.advice import command_line, logs_line
 from kubectl_safedebug.flow.files import Files
 from kubectl_safedebug.flow.footprint import Footprint
 from kubectl_safedebug.flow.lookout import Lookout

@@ -13,7 +13,7 @@ from kubectl_safedebug.base.options import Options
 from kubectl_safedebug.base.pod import Pod
 from kubectl_safedebug.base.text import counted, size
 from kubectl_safedebug.cluster import pods
-from kubectl_safedebug.flow.advice import command_line
+from kubectl_safedebug.cluster.advice import command_line
 from kubectl_safedebug.flow.container import LiveContainer
 from kubectl_safedebug.flow.files import Files
 from kubectl_safedebug.flow.footprint import Footprint

@@ -1,7 +1,6 @@
 """Whether a container has reached the host, from the best witness at hand, and what to say when it has not."""
 
 import contextlib
-import shlex
 from collections.abc import Sequence
 
 from kubectl_safedebug.base.deadline import Deadline
@@ -27,16 +26,6 @@ class Witness:
     @property
     def host_pod_name(self) -> str | None:
         return self._access.pods[-1].latest.name if self._access.pods else self._kind.host_pod
-
-    def advice(self, subcommand: str, pod: Pod) -> str:
-        """A command line that is complete enough to paste."""
-        given = {
-            "-n": pod.namespace,
-            "--kubeconfig": self._client.settings.kubeconfig,
-            "--context": self._client.context,
-        }
-        flags = [word for flag, value in given.items() if value for word in (flag, value)]
-        return f"`{shlex.join(['kubectl', 'safedebug', subcommand, f'pod/{pod.name}', *flags])}`"
 
     def arrivals(self, pod: Pod, names: Sequence[str], deadline: Deadline) -> dict[str, bool | None]:
         """None for a container of which nothing is proven."""

@@ -11,6 +11,7 @@ from kubectl_safedebug.base.options import Options
 from kubectl_safedebug.base.outcome import Finding, HostResult, HostState
 from kubectl_safedebug.base.pod import Json, Pod
 from kubectl_safedebug.cluster import pods
+from kubectl_safedebug.cluster.advice import command_line
 from kubectl_safedebug.cluster.client import Client
 from kubectl_safedebug.plan.containers import PlannedContainer
 from kubectl_safedebug.plan.plans import Plan, only_changes_images
@@ -70,7 +71,7 @@ def inspect_host(
     findings += host_findings(kind, access, options, new_pod=new_pod and not ephemeral)
     if kind.virtual and not new_pod and not kind.never_forwards:
         host.backlog = tuple(undelivered(host.witness, pod, deadline))
-        repair = host.witness.advice("repair", pod)
+        repair = f"`{command_line('repair', client, pod)}`"
         findings += [judge(entry, host.backlog, repair, host.generation) for entry in host.backlog]
         if calm := [each.message for each in findings if each.level in ("ok", "skipped")]:
             notify(Notice(" ".join(calm)))
@@ -186,7 +187,7 @@ class Host:
         if journey.state == "delivered":
             return DeadlineExceeded(
                 f"{name} reached the host, but had not started in time, and the virtual pod shows no status for it.",
-                f"Give a longer --timeout. {self.witness.advice('doctor', pod)} shows both sides.",
+                f"Give a longer --timeout. `{command_line('doctor', self._client, pod)}` shows both sides.",
             )
         if journey.absent_after >= _OVERDUE:
             journey.state = "missing"

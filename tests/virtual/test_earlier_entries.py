@@ -113,3 +113,14 @@ def test_repair_delivers_what_it_can_and_names_what_the_host_refuses(cli, old):
 
     assert (run.code, old.host_pod(pod).ephemeral_names()) == (125, ["last", "modest"]), run
     assert "Delivered modest" in run.err and "cannot help greedy: the host refuses it" in run.err
+
+
+def test_the_suggested_repair_names_the_same_cluster_and_user(cli, old):
+    pod, kubeconfig = old.pod_with_skipped("first", "second"), old.kubeconfig("dry-run")
+    own = json.loads(kubeconfig.read_text())["contexts"][0]["context"]
+    chosen = ("--cluster", own["cluster"], "--user", own["user"])
+
+    run = cli.run("doctor", *pod.arguments, *chosen, "-o", "json", kubeconfig=kubeconfig)
+
+    (fix,) = (check["fix"] for check in json.loads(run.out)["checks"] if "safedebug repair" in check["fix"])
+    assert " ".join(chosen) in fix

@@ -6,9 +6,9 @@ from kubectl_safedebug.base.pod import Pod
 from kubectl_safedebug.cluster.client import Client
 
 
-def command_line(subcommand: str, client: Client, pod: Pod, session: str, *more: str) -> str:
-    words = ["kubectl", "safedebug", subcommand, f"pod/{pod.name}", *_whereabouts(client, pod), "--session", session]
-    return shlex.join([*words, *more])
+def command_line(subcommand: str, client: Client, pod: Pod, session: str | None = None, *more: str) -> str:
+    words = ["kubectl", "safedebug", subcommand, f"pod/{pod.name}", *_whereabouts(client, pod)]
+    return shlex.join([*words, *(() if session is None else ("--session", session)), *more])
 
 
 def logs_line(client: Client, pod: Pod, container: str) -> str:
