@@ -52,6 +52,10 @@ class Finding:
     fix: str = ""
     code: str = ""
 
+    @classmethod
+    def problem(cls, check: str, error: SafedebugError) -> "Finding":
+        return cls(check, "problem", error.message, error.fix, error.code)
+
     def as_error(self) -> SafedebugError:
         return SafedebugError(self.code or self.check, self.message, self.fix)
 

@@ -57,7 +57,7 @@ def parse(argv: Sequence[str]) -> Arguments:
     else:
         given = _read_by_click(respelt)
     words: tuple[str, ...] = given.pop("words")
-    subcommand = words[0] if words and words[0] in ACCEPTED and words[0] != "debug" else "debug"
+    subcommand = words[0] if words and words[0] in ACCEPTED else "debug"
     values: Values = {}
     for key, raw in given.items():
         if raw not in (None, ()):

@@ -34,7 +34,7 @@ def diagnose(client: Client, reference: Reference, options: Options, deadline: D
     except (Cancelled, UsageError):
         raise
     except SafedebugError as error:
-        found = [_problem("pod", error)]
+        found = [Finding.problem("pod", error)]
         if error.code == "forbidden" and reference.kind is POD:
             needed = [Right("get", "pods", reference.name), *needed_rights(reference.name, options)]
             found.append(check_rights(client, namespace, needed, deadline))
@@ -78,7 +78,7 @@ def _api(client: Client, deadline: Deadline) -> Finding:
     except SafedebugError as error:
         if isinstance(error, ApiError) and error.status == 403:
             return Finding("api", "ok", f"{client.server} answers, and keeps its version to itself.")
-        return _problem("api", error)
+        return Finding.problem("api", error)
     return Finding("api", "ok", f"{client.server} answers, as Kubernetes {version}.")
 
 
@@ -93,7 +93,3 @@ def _pod_security(client: Client, namespace: str, deadline: Deadline) -> Finding
         return Finding("pod-security", "skipped", f"Namespace {namespace} {why}. The dry run applies its level anyway.")
     level = (metadata.get("labels") or {}).get(_ENFORCE)
     return Finding("pod-security", "ok", f"Namespace {namespace} enforces {level or 'no level of its own'}.")
-
-
-def _problem(check: str, error: SafedebugError) -> Finding:
-    return Finding(check, "problem", error.message, error.fix, error.code)

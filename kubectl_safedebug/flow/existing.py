@@ -14,7 +14,7 @@ from kubectl_safedebug.cluster import pods
 from kubectl_safedebug.cluster.client import Client
 from kubectl_safedebug.flow.container import LiveContainer, may_pass
 from kubectl_safedebug.flow.footprint import Footprint
-from kubectl_safedebug.flow.permissions import Right, check_rights, stream_rights
+from kubectl_safedebug.flow.permissions import Right, require_rights, stream_rights
 from kubectl_safedebug.flow.subject import Subject
 from kubectl_safedebug.flow.teardown import stop_keeper
 from kubectl_safedebug.plan.sessions import FoundSession, choose_session, sessions_in
@@ -28,9 +28,9 @@ def rejoin(wanted: str | None, footprint: Footprint, subject: Subject, options: 
     pod = subject.read(deadline)
     found = choose_session(pod, [each for each in sessions_in(pod) if each.resumable], wanted, or_all=False)
     rights = stream_rights(pod.name, ("attach", "exec"))
-    _require(
-        client, pod, rights + [Right("delete", "pods", pod.name)] * (found.owns_pod and not options.keep), deadline
-    )
+    if found.owns_pod and not options.keep:
+        rights.append(Right("delete", "pods", pod.name))
+    require_rights(client, pod.namespace, rights, deadline)
     footprint.pod, footprint.session, footprint.owns_pod, footprint.resumed = pod, found.id, found.owns_pod, True
     if found.expires:
         footprint.expires = time.monotonic() + found.expires - time.time()
@@ -75,7 +75,7 @@ def _stop_one(client: Client, pod: Pod, session: FoundSession, deadline: Deadlin
         pods.delete_pod(client, pod, deadline)
         hooks.notify(Notice(f"Stopped debug session {session.id}, and deleted its pod {pod.name}."))
         return
-    _require(client, pod, stream_rights(pod.name, ("attach",)) if session.resumable else [], deadline)
+    require_rights(client, pod.namespace, stream_rights(pod.name, ("attach",)) if session.resumable else [], deadline)
     direct = []
     for each in session.containers:
         if each.marks is None or not each.live:
@@ -98,11 +98,6 @@ def _stop_one(client: Client, pod: Pod, session: FoundSession, deadline: Deadlin
             f"{', '.join(direct)} cannot be stopped: a direct container has no keeper.",
             "It ends with its command, or with the pod.",
         )
-
-
-def _require(client: Client, pod: Pod, rights: list[Right], deadline: Deadline) -> None:
-    if (finding := check_rights(client, pod.namespace, rights, deadline)).level == "problem":
-        raise finding.as_error()
 
 
 def _connect(client: Client, container: LiveContainer, deadline: Deadline, *, patiently: bool = True) -> bool:

@@ -7,7 +7,7 @@ from kubectl_safedebug.base.pod import Pod
 from kubectl_safedebug.cluster.client import Client
 from kubectl_safedebug.cluster.errors import ApiError
 from kubectl_safedebug.cluster.paths import resource_path
-from kubectl_safedebug.flow.targets import pods_of
+from kubectl_safedebug.flow.targets import pods_in, pods_of
 from kubectl_safedebug.plan.references import Reference
 from kubectl_safedebug.plan.sessions import FoundSession, sessions_in
 
@@ -21,24 +21,20 @@ def find_sessions(
     unreadable: list[str],
 ) -> Iterator[FoundSession]:
     """Adds to `unreadable` the namespaces that were refused; `*` stands for those that could not even be named."""
+    found: Iterator[Pod]
     if references:
         found = (pod for reference in references for pod in pods_of(client, reference, deadline))
     elif all_namespaces:
-        found = (pod for pod in _everywhere(client, selector, deadline, unreadable))
+        found = _everywhere(client, selector, deadline, unreadable)
     else:
-        found = (pod for pod in _pods_in(client, client.namespace, selector, deadline))
+        found = pods_in(client, client.namespace, selector, deadline)
     for pod in found:
         yield from sessions_in(pod)
 
 
-def _pods_in(client: Client, namespace: str | None, selector: str | None, deadline: Deadline) -> Iterator[Pod]:
-    query = {"labelSelector": selector} if selector else None
-    return map(Pod, client.pages(resource_path("pods", namespace), deadline, query=query))
-
-
 def _everywhere(client: Client, selector: str | None, deadline: Deadline, unreadable: list[str]) -> Iterator[Pod]:
     try:
-        yield from _pods_in(client, None, selector, deadline)
+        yield from pods_in(client, None, selector, deadline)
         return
     except ApiError as error:
         if error.status != 403:
@@ -52,7 +48,7 @@ def _everywhere(client: Client, selector: str | None, deadline: Deadline, unread
         unreadable.append("*")
     for namespace in namespaces:
         try:
-            yield from _pods_in(client, namespace, selector, deadline)
+            yield from pods_in(client, namespace, selector, deadline)
         except ApiError as error:
             if error.status != 403:
                 raise

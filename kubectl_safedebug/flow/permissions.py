@@ -82,6 +82,11 @@ def check_rights(client: Client, namespace: str, rights: Sequence[Right], deadli
     return Finding("permissions", "ok", "Every right that is needed is granted.")
 
 
+def require_rights(client: Client, namespace: str, rights: Sequence[Right], deadline: Deadline) -> None:
+    if (finding := check_rights(client, namespace, rights, deadline)).level == "problem":
+        raise finding.as_error()
+
+
 def refusal(namespace: str, missing: Sequence[Right]) -> Finding:
     verbs: dict[str, list[str]] = {}
     for right in dict.fromkeys(right._replace(name=None) for right in missing):

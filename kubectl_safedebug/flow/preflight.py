@@ -98,7 +98,7 @@ def _finding(check: str, findings: list[Finding]) -> Iterator[None]:
     except (Cancelled, ConnectionLost, DeadlineExceeded):
         raise
     except SafedebugError as error:
-        findings.append(Finding(check, "problem", error.message, error.fix, error.code))
+        findings.append(Finding.problem(check, error))
 
 
 def _check_pod(pod: Pod, options: Options, findings: list[Finding]) -> None:

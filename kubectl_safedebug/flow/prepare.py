@@ -15,7 +15,7 @@ from kubectl_safedebug.cluster.advice import command_line
 from kubectl_safedebug.cluster.client import Client
 from kubectl_safedebug.cluster.errors import ApiError
 from kubectl_safedebug.cluster.watch import PodWatch
-from kubectl_safedebug.flow.permissions import Right, check_rights, needed_rights
+from kubectl_safedebug.flow.permissions import Right, check_rights, needed_rights, require_rights
 from kubectl_safedebug.flow.preflight import Examination, examine, examine_node
 from kubectl_safedebug.flow.subject import Subject
 from kubectl_safedebug.plan.diagnose import event_lines, pod_failure
@@ -86,9 +86,7 @@ def _examine_pod(subject: Subject, options: Options, deadline: Deadline, notify:
         pod = subject.read(deadline)
     except ApiError as error:
         if error.status == 403:
-            finding = check_rights(client, namespace, [Right("get", "pods", subject.name), *needed], deadline)
-            if finding.level == "problem":
-                raise finding.as_error() from error
+            require_rights(client, namespace, [Right("get", "pods", subject.name), *needed], deadline)
         raise
     if not options.copy_to:
         refuse_hopeless(pod)

@@ -14,7 +14,7 @@ from kubectl_safedebug.base.pod import Json, Pod
 from kubectl_safedebug.cluster import pods
 from kubectl_safedebug.cluster.advice import command_line
 from kubectl_safedebug.cluster.client import Client
-from kubectl_safedebug.flow.permissions import Right, check_rights
+from kubectl_safedebug.flow.permissions import Right, require_rights
 from kubectl_safedebug.plan.target import refuse_hopeless
 from kubectl_safedebug.virtual.backlog import Undelivered
 from kubectl_safedebug.virtual.delivery import GIVE_UP_AFTER
@@ -32,11 +32,7 @@ def repair(client: Client, pod: Pod, options: Options, hooks: Hooks, agree: Call
         movable = [entry.spec for entry in host.backlog if entry.name not in hopeless]
         delivered: list[str] = []
         if movable:
-            rights = check_rights(
-                client, pod.namespace, [Right("patch", "pods/ephemeralcontainers", pod.name)], deadline
-            )
-            if rights.level == "problem":
-                raise rights.as_error()
+            require_rights(client, pod.namespace, [Right("patch", "pods/ephemeralcontainers", pod.name)], deadline)
             agree(movable)
             # The user's time to answer is not ours.
             deadline = Deadline.after(options.timeout, hooks.cancellation)

@@ -40,7 +40,7 @@ def subjects_of(
 
 
 def selected(client: Client, selector: str | None, deadline: Deadline, notify: Notify) -> list[Subject]:
-    found = _list(client, client.namespace, {"labelSelector": selector} if selector else {}, deadline)
+    found = pods_in(client, client.namespace, selector, deadline)
     return _living(client, found, f"{f'-l {selector} in ' if selector else ''}namespace {client.namespace}", notify)
 
 
@@ -69,23 +69,27 @@ def pods_of(client: Client, reference: Reference, deadline: Deadline) -> Iterato
         yield pods.read_pod(client, namespace, reference.name, deadline)
         return
     if reference.kind is NODE:
-        query = {"labelSelector": SESSION_LABEL, "fieldSelector": f"spec.nodeName={reference.name}"}
-        ours = _list(client, namespace, query, deadline)
+        ours = pods_in(client, namespace, SESSION_LABEL, deadline, fields=f"spec.nodeName={reference.name}")
         yield from (pod for pod in ours if pod.name.startswith("node-debugger-"))
         return
     workload = _read(client, reference, namespace, deadline)
-    query = {"labelSelector": _selector(workload, reference)}
+    selector = _selector(workload, reference)
     owners = {workload["metadata"]["uid"]}
     if reference.kind is DEPLOYMENT:
         path = resource_path(REPLICA_SET.plural, namespace, group=REPLICA_SET.group)
+        query = {"labelSelector": selector}
         sets = (item["metadata"] for item in client.pages(path, deadline, query=query, metadata_only=True))
         owners = {metadata["uid"] for metadata in sets if _owned(metadata, owners)}
-    for pod in _list(client, namespace, query, deadline):
+    for pod in pods_in(client, namespace, selector, deadline):
         if reference.kind is SERVICE or _owned(pod.metadata, owners):
             yield pod
 
 
-def _list(client: Client, namespace: str, query: dict[str, str], deadline: Deadline) -> Iterator[Pod]:
+def pods_in(
+    client: Client, namespace: str | None, labels: str | None, deadline: Deadline, *, fields: str | None = None
+) -> Iterator[Pod]:
+    """By these selectors. No namespace means all."""
+    query = {key: value for key, value in (("labelSelector", labels), ("fieldSelector", fields)) if value}
     return map(Pod, client.pages(resource_path("pods", namespace), deadline, query=query))
 
 
