@@ -97,3 +97,9 @@ def cli(cluster, tmp_path):
     runner = Cli(tmp_path, cluster.kubeconfig)
     yield runner
     runner.close()
+
+
+@pytest.fixture(scope="module")
+def shared_pod(cluster, module_namespace):
+    """For tests that only run something in it."""
+    return LivePod.create(cluster, module_namespace)

@@ -87,11 +87,6 @@ def idle_pod(cluster, module_namespace):
     return LivePod.create(cluster, module_namespace, wait=False, schedulerName="nobody")
 
 
-@pytest.fixture(scope="module")
-def shared_pod(cluster, module_namespace):
-    return LivePod.create(cluster, module_namespace)
-
-
 @pytest.fixture
 def at_home(world, monkeypatch):
     """This process gets the world's variables, for clients made in it."""

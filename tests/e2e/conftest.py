@@ -1,13 +1,5 @@
 import pytest
 
-from tests.support.pods import LivePod
-
-
-@pytest.fixture(scope="module")
-def shared_pod(cluster, module_namespace):
-    """For tests that only run something in it."""
-    return LivePod.create(cluster, module_namespace)
-
 
 @pytest.fixture
 def session_of(cluster):

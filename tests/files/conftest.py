@@ -12,7 +12,6 @@ from kubectl_safedebug.transfer.collect import collect
 from lab.keys import write_keys
 from lab.settings import Lab
 from tests.files.local_place import NOBODY, LocalPlace
-from tests.support.pods import LivePod
 from tests.support.proxy import FaultProxy
 
 SYSTEM_TOOLS = ("/usr/bin", "/bin")
@@ -95,11 +94,6 @@ def fetch(out, events):
         return files
 
     return run
-
-
-@pytest.fixture(scope="module")
-def shared_pod(cluster, module_namespace):
-    return LivePod.create(cluster, module_namespace)
 
 
 @pytest.fixture

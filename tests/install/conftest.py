@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from tests.install.programs import ROOT, run
-from tests.support.pods import LivePod
 
 
 @contextmanager
@@ -47,8 +46,3 @@ def dist(tmp_path_factory):
         if not (folder / "dist" / "safedebug.yaml").exists():
             run(sys.executable, "-m", "krew", "--dist", folder / "dist", cwd=ROOT, env=os.environ | {"KREW_URL": ""})
     return folder / "dist"
-
-
-@pytest.fixture(scope="module")
-def shared_pod(cluster, module_namespace):
-    return LivePod.create(cluster, module_namespace)
