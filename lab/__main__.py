@@ -13,6 +13,7 @@ Settings: LAB_K8S (the version, 1.34) and LAB_DIR (the state folder of `up`).
 
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -21,7 +22,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lab import cluster, tools
-from lab.images import write_images
+from lab.images.cache import image_files
 from lab.settings import Lab, LabError
 
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
@@ -81,9 +82,9 @@ def main(arguments: list[str]) -> int:
         case ["in", *command] if command:
             cluster.enter(lab, command)
         case ["images", folder]:
-            tools.install(lab)
             Path(folder).mkdir(parents=True, exist_ok=True)
-            write_images(lab, Path(folder))
+            for path in image_files(lab):
+                shutil.copy(path, folder)
         case _:
             print(__doc__, file=sys.stderr)
             return 2

@@ -1,6 +1,5 @@
 """Start, enter and remove a lab cluster."""
 
-import contextlib
 import os
 import shutil
 import signal
@@ -10,8 +9,9 @@ import sys
 import time
 from pathlib import Path
 
-from lab import tools
-from lab.images import IMAGES, variable, write_images
+from lab import cgroups, tools
+from lab.images import IMAGES, variable
+from lab.images.cache import image_files
 from lab.keys import write_keys, write_kubeconfig
 from lab.node import API_PORT, NODE_IP
 from lab.settings import Lab, LabError
@@ -56,7 +56,9 @@ def _prepare(lab: Lab) -> None:
     tools.install(lab)
     write_keys(lab.state, _SERVER_NAMES)
     write_kubeconfig(lab.state / "node.kubeconfig", API_PORT)
-    write_images(lab, lab.state / "images")
+    for path in image_files(lab):
+        (lab.state / "images" / path.name).symlink_to(path)
+    cgroups.create(lab)
 
 
 def _launch(lab: Lab, lifeline: int | None) -> None:
@@ -108,17 +110,8 @@ def down(lab: Lab) -> None:
     deadline = time.monotonic() + 60
     while _launcher(lab) and time.monotonic() < deadline:
         time.sleep(0.05)
-    _remove_control_groups(lab)
+    cgroups.remove(lab)
     shutil.rmtree(lab.state)
-
-
-def _remove_control_groups(lab: Lab) -> None:
-    """The runtime had no time to. Each group is named after a container, and only ours are touched."""
-    for container in lab.state.glob("containerd/io.containerd.grpc.v1.cri/*/*"):
-        for pattern in ("k8s.io", "*/k8s.io"):
-            for group in Path("/sys/fs/cgroup").glob(f"{pattern}/{container.name}"):
-                with contextlib.suppress(OSError):
-                    group.rmdir()
 
 
 def enter(lab: Lab, command: list[str]) -> None:

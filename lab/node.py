@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from lab import cgroups
 from lab.images import PAUSE
 from lab.relay import background, relay
 from lab.settings import Lab
@@ -76,7 +77,7 @@ root = "{lab.state}/containerd"
         "kind": "KubeletConfiguration",
         "authentication": {"x509": {"clientCAFile": f"{lab.state}/ca.crt"}},
         "featureGates": {"KubeletInUserNamespace": True},
-        "cgroupsPerQOS": False,
+        "cgroupRoot": f"/{cgroups.name(lab)}",
         "enforceNodeAllocatable": [],
         "failSwapOn": False,
         "makeIPTablesUtilChains": False,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 DEFAULT_VERSION = "1.34"
+CACHE = Path.home() / ".cache" / "labcluster"
 
 
 class LabError(Exception):
@@ -30,7 +31,7 @@ class Lab:
 
     @property
     def tools(self) -> Path:
-        return Path.home() / ".cache" / "labcluster" / self.version
+        return CACHE / self.version
 
     @property
     def search_path(self) -> str:

@@ -3,9 +3,9 @@
 import os
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 
+from lab import debian
 from lab.settings import Lab, LabError
 
 ELSEWHERE = (
@@ -50,15 +50,9 @@ def install(lab: Lab) -> None:
 
 def _unpack_runtime(lab: Lab) -> None:
     """Unpacked, not installed: Debian's containerd would displace the one that Docker brings."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "lists" / "partial").mkdir(parents=True)
-        private = [f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}"]
-        lab.run("apt-get", *private, "update", cwd=folder)
-        lab.run("apt-get", *private, "download", "containerd", "busybox-static", cwd=folder)
-        for package in folder.glob("*.deb"):
-            lab.run("dpkg", "-x", package, "root", cwd=folder)
-        shutil.copy(next(folder.glob("root/**/bin/busybox")), lab.tools / "busybox")
+    with debian.archive(lab) as archive:
+        root = archive.unpack("containerd", "busybox-static")
+        shutil.copy(next(root.glob("**/bin/busybox")), lab.tools / "busybox")
         # containerd itself goes last, since it marks this step as done.
-        for program in sorted(folder.glob("root/usr/bin/*"), key=lambda path: path.name == "containerd"):
+        for program in sorted(root.glob("usr/bin/*"), key=lambda path: path.name == "containerd"):
             shutil.copy(program, lab.tools / "bin")

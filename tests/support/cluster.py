@@ -21,7 +21,7 @@ MERGE_PATCH = "application/strategic-merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 
 images = SimpleNamespace(**{name.replace("-", "_"): os.environ.get(variable(name), IMAGES[name]) for name in IMAGES})
-"""busybox, gnu (dash and GNU tools), app (httpd as root on 8080), named_user (`USER app`), distroless (uid 10001)."""
+"""busybox, gnu, debian, tools, app, named_user, distroless, python, java, nginx: see docs/development.md."""
 
 
 def unique(prefix):
