@@ -18,6 +18,8 @@ class Cancellation:
         self._event = threading.Event()
         self._lock = threading.RLock()
         self._wakers: list[Callable[[], object]] = []
+        self.by_keyboard = False
+        """Whether it stands for Ctrl-C, which a running command is to get too."""
 
     @property
     def cancelled(self) -> bool:

@@ -14,6 +14,7 @@ class Sides:
     host: str | None
     """None on an ordinary cluster."""
     differences: tuple[str, ...] = ()
+    holds_port: bool = False
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,11 @@ GROUPS: dict[str, tuple[Option, ...]] = {
         Option("profile", "text", "NAME", f"auto (default), {', '.join(PROFILES[1:])}", choices=PROFILES),
         Option("run-as", "text", "UID[:GID]", "Run as this numeric user"),
     ),
+    "Budget": (
+        Option("max-memory", "text", "SIZE", "For all that we run in the pod: 64Mi, none, or auto (default)"),
+        Option("max-disk", "text", "SIZE", "For all that we store or log there: 1Gi, none, or auto (default)"),
+        Option("max-cpu", "text", "CPUS", "Our work is slowed to this: 100m, none, or auto (default)"),
+    ),
     "Sidecars": (
         Option("sidecar", "list", "NAME=IMAGE", "Start this first, in the order given"),
         Option("sidecar-command", "list", "NAME=LINE", "Shell line that it runs"),

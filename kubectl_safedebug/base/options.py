@@ -72,6 +72,10 @@ class Options:
     profile: str = "auto"
     run_as: str | None = None
 
+    max_memory: str | float = "auto"
+    max_disk: str | float = "auto"
+    max_cpu: str | float = "auto"
+
     timeout: float = 120
     command_timeout: float | None = None
     lease: float = 120

@@ -15,6 +15,24 @@ class HostResult:
     differences: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Budget:
+    """What all of our containers in a pod may use, in bytes and CPUs. None is no bound."""
+
+    memory: int | None = None
+    disk: int | None = None
+    cpu: float | None = None
+
+
+@dataclass(frozen=True)
+class ApplicationResult:
+    """What happened to the pod's own containers while we were there."""
+
+    restarts: int | None = 0
+    """None if the pod could not be read at the end."""
+    reason: str | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class CollectedFile:
     remote: str
@@ -73,3 +91,5 @@ class PodOutcome:
     host: HostResult = HostResult()
     files: tuple[CollectedFile, ...] = ()
     steps: tuple[StepResult, ...] = ()
+    budget: Budget = Budget()
+    application: ApplicationResult = ApplicationResult()

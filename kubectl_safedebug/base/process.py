@@ -1,12 +1,16 @@
 """A running command and the place where it runs, with no word of Kubernetes."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Final, Protocol
 
 from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import SafedebugError
 
 STDOUT: Final = 1
 STDERR: Final = 2
+INTERRUPT_SECONDS = 5
+"""For a command to finish its files after Ctrl-C."""
 
 Sink = Callable[[int, bytes], None]
 """Takes STDOUT or STDERR, and bytes."""
@@ -33,8 +37,24 @@ class Process(Protocol):
 
     def resize(self, columns: int, rows: int) -> None: ...
 
+    def interrupt(self) -> bool:
+        """Send SIGINT, as Ctrl-C on a terminal would. False if that cannot be done."""
+
     def close(self) -> None:
         """End the command if it still runs, and free the stream. Never raises."""
+
+
+def drain(process: Process, sink: Sink, deadline: Deadline) -> None:
+    """Pass on what an interrupted command still writes. Its reader may have had the same Ctrl-C, and be gone."""
+    with suppress(SafedebugError):
+        while not deadline.expired and (item := process.read(deadline)):
+            with suppress(SafedebugError):
+                sink(*item)
+
+
+def pass_on_ctrl_c(process: Process, sink: Sink) -> None:
+    if process.interrupt():
+        drain(process, sink, Deadline.after(INTERRUPT_SECONDS))
 
 
 class Workplace(Protocol):

@@ -6,9 +6,10 @@ import pkgutil
 
 @functools.cache
 def load_program(package: str, filename: str) -> str:
-    """The program without its whole-line comments and indentation, since it travels in a URL or a pod's spec."""
+    """The program with the files that it sources, and without comments and indentation, since it has to travel."""
     source = pkgutil.get_data(package, filename)
     if source is None:
         raise FileNotFoundError(f"{package} was installed without {filename}")
-    lines = (line.strip() for line in source.decode().splitlines())
+    stripped = (line.strip() for line in source.decode().splitlines())
+    lines = (load_program(package, line[4:]) if line.startswith(". ./") else line for line in stripped)
     return "\n".join(line for line in lines if line and not line.startswith("#"))

@@ -54,6 +54,9 @@ class Settings(ResumeSettings, total=False):
     mounts: Sequence[str]
     profile: str
     run_as: str | None
+    max_memory: str | float
+    max_disk: str | float
+    max_cpu: str | float
     lease: float
     ttl: float
 

@@ -26,7 +26,7 @@ def _names(*groups: str) -> list[str]:
 
 
 _ALWAYS = [*_names("Cluster"), "quiet", "help", "version"]
-_SHAPING = _names("Debug container", "Target", "Privilege", "Sidecars", "Virtual cluster")
+_SHAPING = _names("Debug container", "Target", "Privilege", "Budget", "Sidecars", "Virtual cluster")
 _RESUMING = ["session", "stdin", "tty", "timeout", "command-timeout", "keep", "script", "report", "record", "preset"]
 ACCEPTED = {
     "debug": [*OPTIONS, "help", "version"],

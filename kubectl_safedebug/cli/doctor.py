@@ -38,7 +38,7 @@ def _rows(diagnosis: Diagnosis) -> Iterator[tuple[str, str, str]]:
 def _verdict(container: Sides) -> str:
     if container.host in ("missing", "refused", "unknown"):
         return str(container.host)
-    return "changed" if container.differences else "ok"
+    return "warning" if container.holds_port else "changed" if container.differences else "ok"
 
 
 def _document(diagnosis: Diagnosis, works: bool) -> dict[str, object]:

@@ -1,6 +1,7 @@
 """`--dry-run`: every check, and then the plan instead of the writes."""
 
 import shlex
+from dataclasses import asdict, replace
 
 from kubectl_safedebug import api
 from kubectl_safedebug.base.durations import format_duration
@@ -12,25 +13,26 @@ from kubectl_safedebug.base.pod import Json
 from kubectl_safedebug.cli.invocation import Invocation
 from kubectl_safedebug.cli.work import step_files
 from kubectl_safedebug.keeper.marks import PREFIX
+from kubectl_safedebug.plan.budget import describe
 from kubectl_safedebug.plan.containers import PlannedContainer
 from kubectl_safedebug.plan.plans import Plan
 
 
 class DryRun:
     def __init__(self, call: Invocation, options: Options) -> None:
-        self._call, self._options = call, options
         collects, pushes = step_files(call)
         self._collects = [*collects, *options.collect]
-        self._pushes = api.planned_pushes([*options.push, *pushes])
+        self._call, self._options = call, replace(options, collect=self._collects, push=[*options.push, *pushes])
+        self._pushes = api.planned_pushes(self._options.push)
         self._plans: list[tuple[str, Plan]] = []
 
     def examine(self, subject: api.Subject, hooks: Hooks, label: str = "") -> PodOutcome:
-        error = None
+        outcome = PodOutcome(subject.context, subject.namespace, subject.name)
         try:
-            self._plans.append((subject.context, api.dry_run(subject, self._options, hooks)))
+            self._plans.append((subject.context, plan := api.dry_run(subject, self._options, hooks)))
+            outcome = replace(outcome, budget=plan.budget)
         except SafedebugError as caught:
-            error = self._call.screen.failure(caught, label)
-        outcome = PodOutcome(subject.context, subject.namespace, subject.name, error=error)
+            outcome = replace(outcome, error=self._call.screen.failure(caught, label))
         self._call.report.add(outcome)
         return outcome
 
@@ -58,6 +60,7 @@ class DryRun:
             "steps": [step.name for step in self._call.steps],
             "push": [{"local": str(local), "remote": remote} for local, remote in self._pushes],
             "collect": self._collects,
+            "budget": asdict(plan.budget) | {"learned_in_the_pod": plan.learned_in_the_pod},
             "warnings": list(plan.warnings),
         }
 
@@ -68,6 +71,7 @@ class DryRun:
         for number, container in enumerate(plan.containers, 1):
             lines.append(f"  {number}. {container.name} ({container.marks.role})")
             lines += [f"     {key + ':':9} {value}" for key, value in _facts(container, plan).items() if value]
+        lines += [f"Budget: {describe(plan.budget, plan.learned_in_the_pod)}"] if plan.guarded else []
         lines += [f"Would push {local} to {remote}" for local, remote in self._pushes]
         lines += [f"Would run: {shlex.join(self._options.command)}"] if self._options.command else []
         lines += [f"Would run step: {step.name}" for step in self._call.steps]

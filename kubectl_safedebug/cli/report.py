@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict
 from typing import IO
 
 from kubectl_safedebug.base.errors import FAILED, TIMED_OUT, SafedebugError, UsageError
@@ -114,4 +115,6 @@ def _pod(outcome: PodOutcome) -> Json:
             for file in outcome.files
         ],
         "steps": [{"name": step.name, "ok": step.ok, "exit_code": step.exit_code} for step in outcome.steps],
+        "budget": asdict(outcome.budget),
+        "application": asdict(outcome.application),
     }

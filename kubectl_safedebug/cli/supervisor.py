@@ -74,6 +74,7 @@ def _await_end(
         if first is None:
             first, patience = number, Deadline.after(2)
             screen.hurry()
+            cancellation.by_keyboard = number == signal.SIGINT
             cancellation.cancel()
             if number == signal.SIGINT:
                 screen.notify(Notice("Cleaning up. Press Ctrl-C again to leave at once."), fresh_line=True)

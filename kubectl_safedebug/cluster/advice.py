@@ -1,6 +1,7 @@
 """Command lines that we suggest, complete enough to paste."""
 
 import shlex
+from collections.abc import Sequence
 
 from kubectl_safedebug.base.pod import Pod
 from kubectl_safedebug.cluster.client import Client
@@ -11,8 +12,8 @@ def command_line(subcommand: str, client: Client, pod: Pod, session: str | None 
     return shlex.join([*words, *(() if session is None else ("--session", session)), *more])
 
 
-def logs_line(client: Client, pod: Pod, container: str) -> str:
-    return shlex.join(["kubectl", "logs", "-f", pod.name, *_whereabouts(client, pod), "-c", container])
+def logs_line(client: Client, pod: Pod, container: str, how: Sequence[str] = ("-f",)) -> str:
+    return shlex.join(["kubectl", "logs", *how, pod.name, *_whereabouts(client, pod), "-c", container])
 
 
 def _whereabouts(client: Client, pod: Pod) -> list[str]:

@@ -79,6 +79,9 @@ def from_answer(status: int, body: bytes, retry_after: str | None = None) -> Api
     answer = _api_error(status, body)
     # A webhook chooses its own status code, even for a denial.
     denied = "denied the request" in answer.server_message
+    if "etcdserver: request is too large" in answer.server_message or "larger than max" in answer.server_message:
+        fix = "Ephemeral containers can never be removed. Debug a copy with --copy-to NAME, or have the pod replaced."
+        return answer.reworded("pod-too-large", "The pod would be too large for the cluster to store.", fix)
     if status in (408, 429) or (status >= 500 and status != 501 and not denied):
         seconds = (retry_after or "").strip()
         return Busy(answer, float(seconds) if seconds.isdecimal() else 0)

@@ -170,7 +170,12 @@ def _explained(error: ApiError, pod: Pod) -> SafedebugError:
 
 def _as_refusal(error: ApiError) -> ApiError:
     """Admission answers 403 too, so only the words tell it from a missing permission."""
-    if not error.reason or error.status in (401, 404) or _NOT_AUTHORIZED.search(error.server_message):
+    if (
+        not error.reason
+        or error.status in (401, 404)
+        or error.code == "pod-too-large"
+        or _NOT_AUTHORIZED.search(error.server_message)
+    ):
         return error
     fix = "Change what it names, for example with --profile, --run-as or --image."
     return error.reworded("refused", f"The cluster refused: {error.server_message}", fix)

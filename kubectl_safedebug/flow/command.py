@@ -3,8 +3,8 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
+from typing import Protocol
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, SafedebugError
@@ -14,10 +14,23 @@ from kubectl_safedebug.cluster.stream import Stream
 from kubectl_safedebug.flow.lease import KeeperLink
 from kubectl_safedebug.keeper.framing import GO, Input, Mark, MarkFinder, framed
 
-_KILLED = 128
+_END_SECONDS = 8
 
-Explain = Callable[[Deadline, bool], SafedebugError | None]
-"""Why the container is gone, or None. The flag says that the server ended the stream, so it is worth waiting."""
+
+class Supervisor(Protocol):
+    """What a command's container adds to it."""
+
+    def explain(self, deadline: Deadline, patiently: bool) -> SafedebugError | None:
+        """Why the container is gone, or None. `patiently` says that the server ended the stream."""
+
+    def check_end(self, command: "RemoteCommand", exit_code: int, deadline: Deadline) -> None:
+        """Raises if the exit code is not the command's own doing."""
+
+    def check_output(self, data: bytes) -> None:
+        """Is shown each piece of stderr, or of a terminal, once its reader has had it."""
+
+    def survived(self, count: int) -> None:
+        """So many of its processes could not be ended."""
 
 
 def new_nonce() -> str:
@@ -27,8 +40,10 @@ def new_nonce() -> str:
 class RemoteCommand:
     """A Process."""
 
-    def __init__(self, stream: Stream, nonce: str, input: Input, link: KeeperLink, explain: Explain) -> None:
-        self._stream, self._input, self._link, self._explain = stream, input, link, explain
+    def __init__(self, stream: Stream, nonce: str, input: Input, link: KeeperLink, supervisor: Supervisor) -> None:
+        self._stream, self._input, self._link, self._supervisor = stream, input, link, supervisor
+        self._unchecked = b""
+        self._next_alert = Deadline.after(0)
         self._finders = {STDOUT: MarkFinder(nonce), STDERR: MarkFinder(nonce)}
         self._unfinished = {STDOUT} if input == "terminal" else {STDOUT, STDERR}
         self._output: deque[tuple[int, bytes]] = deque()
@@ -37,6 +52,7 @@ class RemoteCommand:
         self._begun = False
         self._code: int | None = None
         self._aborted: SafedebugError | None = None
+        self.earlier_overruns = len(link.state.overruns)
         self.closed = False
         self.exit_code: int | None = None
 
@@ -56,20 +72,28 @@ class RemoteCommand:
             self._receive_or_explain(deadline)
 
     def read(self, deadline: Deadline) -> tuple[int, bytes] | None:
+        if self._unchecked:
+            self._supervisor.check_output(self._unchecked)
+            self._unchecked = b""
         while not self._output and self._unfinished:
             self._receive_or_explain(deadline)
         if self._output:
-            return self._output.popleft()
+            channel, data = self._output.popleft()
+            if channel == STDERR or self._input == "terminal":
+                self._unchecked = data
+            return channel, data
         if self.exit_code is None:
             self.close()
-            # When the target dies, the wrapper may live just long enough to blame the command.
-            if (self._code or 0) > _KILLED and (error := self._explain(deadline, True)):
-                raise error
+            self._supervisor.check_end(self, self._code or 0, deadline)
             self.exit_code = self._code
         return None
 
     def write(self, data: bytes, deadline: Deadline) -> None:
         if data:
+            if self._link.state.allowance and self._next_alert.expired and (b"\r" in data or b"\n" in data):
+                # A line may start something large, and a guard that has been idle looks less often.
+                self._next_alert = Deadline.after(0.1)
+                self._link.tell("typed", "-")
             self._stream.write(framed(data) if self._input == "framed" else data, deadline)
 
     def close_stdin(self, deadline: Deadline) -> None:
@@ -82,6 +106,12 @@ class RemoteCommand:
     def resize(self, columns: int, rows: int) -> None:
         if self._input == "terminal":
             self._stream.resize(columns, rows)
+
+    def interrupt(self) -> bool:
+        if self.closed or not (self._link.connected and self._link.generation):
+            return False
+        self._link.tell("interrupt", self._wrapper)
+        return True
 
     def abort(self, error: SafedebugError) -> None:
         """End the command, and give its reader `error`."""
@@ -96,7 +126,9 @@ class RemoteCommand:
         if self._wrapper is not None:
             if self._unfinished and self._link.connected:
                 with suppress(SafedebugError):
-                    self._link.ask("end", self._wrapper, Deadline.after(5))
+                    left = self._link.ask("end", self._wrapper, Deadline.after(_END_SECONDS))
+                    if left and left[0].isdecimal() and int(left[0]):
+                        self._supervisor.survived(int(left[0]))
             else:
                 self._link.tell("end" if self._unfinished else "done", self._wrapper)
         self._stream.close()
@@ -130,7 +162,7 @@ class RemoteCommand:
             cut, why = True, error.message
         if self.closed:
             raise self._aborted or Cancelled("The command was closed before its end.")
-        raise self._explain(deadline, not cut) or ConnectionLost(
+        raise self._supervisor.explain(deadline, not cut) or ConnectionLost(
             f"The command's stream broke, so its output may be cut short and its exit code is unknown: {why}",
             "It was not run again. Check the connection to the cluster, and repeat it if that is safe.",
         )

@@ -1,8 +1,10 @@
 """One container of ours that is in a pod's spec: reaching it, starting commands in it, and telling why it ended."""
 
+import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 
 from kubectl_safedebug.base.deadline import Deadline, backoff
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError, UsageError
@@ -15,6 +17,9 @@ from kubectl_safedebug.flow.command import RemoteCommand, new_nonce
 from kubectl_safedebug.flow.lease import KeeperLink
 from kubectl_safedebug.keeper.framing import Input, wrapped
 from kubectl_safedebug.keeper.marks import Marks
+from kubectl_safedebug.keeper.messages import Allowance
+from kubectl_safedebug.keeper.program import keeper_line
+from kubectl_safedebug.plan.budget import ContainerBudget, over_budget
 from kubectl_safedebug.plan.diagnose import why_ended
 from kubectl_safedebug.plan.sight import Sight, whom_to_look_for
 
@@ -22,6 +27,11 @@ ATTEMPT_SECONDS = 15
 """For one attach or exec to get as far as its first word."""
 _STATUS_LAG = 10
 _FAILED_EXECS = 8
+_KILLED = 128
+_REFUSED_ALLOCATION = re.compile(
+    rb"^\S*:? ?[^\n]{0,60}(?:out of memory|cannot allocate|memory exhausted|memory allocation|bad_alloc|MemoryError)",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 def may_pass(error: SafedebugError) -> bool:
@@ -47,17 +57,49 @@ class LiveContainer:
         self.sight = Sight()
         self.finished = False
         """For a direct container: it was seen to have ended."""
+        self.last_seen: Pod | None = None
+        self.survivors = 0
+        """Processes of commands that we tried to end, and could not."""
+        self.reported_overruns = 0
+        self.on_refused_allocation: Callable[[], object] | None = None
 
-    def connect(self, pod: Pod, deadline: Deadline) -> KeeperLink:
+    @cached_property
+    def budget(self) -> ContainerBudget:
+        return ContainerBudget.of(self.pod, self.name, self.marks)
+
+    def connect(self, pod: Pod, deadline: Deadline, *, new: bool = False) -> KeeperLink:
         """One attempt."""
-        link = KeeperLink(self._client, pod, self.name, self.marks.lease or 0)
-        answer = link.connect(whom_to_look_for(pod, self.marks.target), deadline.within(ATTEMPT_SECONDS))
+        link = KeeperLink(
+            self._client,
+            pod,
+            self.name,
+            self.marks.lease or 0,
+            lambda: keeper_line(self.budget.guard(self.marks.budget)),
+        )
+        answer = link.connect(whom_to_look_for(pod, self.marks.target), deadline.within(ATTEMPT_SECONDS), new=new)
         self.pod, self.sight, self.link = pod, Sight.parse(answer), link
         return link
 
     def look_again(self, pod: Pod, deadline: Deadline) -> None:
         self.pod = pod
         self.sight = Sight.parse(self.ask("hello", whom_to_look_for(pod, self.marks.target), deadline))
+        if self.marks.budget:
+            self.ask("check", "-", deadline)
+
+    def allowance(self, deadline: Deadline) -> Allowance | None:
+        """None where there is no guard."""
+        if not (self.marks.budget and self.link):
+            return None
+        if (allowance := self.link.allowance(deadline)) is None:
+            raise self._ended(deadline)
+        return allowance
+
+    def overrun(self, since: int) -> SafedebugError | None:
+        """The guard's last stop of our work, if it has made more than `since`. It then counts as reported."""
+        if not (self.link and (overruns := self.link.state.overruns)[since:]):
+            return None
+        self.reported_overruns = len(overruns)
+        return over_budget(self.name, overruns[-1].resource, overruns[-1].used, overruns[-1].allowed)
 
     def ask(self, verb: str, argument: object, deadline: Deadline) -> list[str]:
         answer = self._keeper().ask(verb, argument, deadline)
@@ -104,6 +146,27 @@ class LiveContainer:
             raise
         return process
 
+    @property
+    def runs_commands(self) -> bool:
+        return any(not each.closed for each in self._commands)
+
+    def check_end(self, command: RemoteCommand, exit_code: int, deadline: Deadline) -> None:
+        if exit_code and self.marks.budget and self.link:
+            # A hard limit may have ended it before the guard's next look.
+            with suppress(DeadlineExceeded):
+                self.link.ask("check", "-", Deadline.after(_STATUS_LAG, deadline.cancellation))
+        # When the target dies, the wrapper may live just long enough to blame the command.
+        if error := self.overrun(command.earlier_overruns) or (exit_code > _KILLED and self.explain(deadline, True)):
+            raise error
+
+    def check_output(self, data: bytes) -> None:
+        if (warn := self.on_refused_allocation) and _REFUSED_ALLOCATION.search(data[-1024:]):
+            self.on_refused_allocation = None
+            warn()
+
+    def survived(self, count: int) -> None:
+        self.survivors += count
+
     def end_commands(self, error: SafedebugError, *, refuse_more: bool) -> None:
         with self._lock:
             self._refusal = error if refuse_more else None
@@ -121,8 +184,11 @@ class LiveContainer:
                 if link and link.connected and link.ask("ping", "-", patience.within(1)) is not None:
                     return None
             word = link.last_word if link else ""
+            if word == "over-budget" and (overrun := self.overrun(0)):
+                return overrun
             try:
                 now = pods.reread(self._client, self.pod, patience)
+                self.last_seen = now or self.last_seen
             except (ConnectionLost, DeadlineExceeded, ApiError):
                 return why_ended(self.pod, self.pod, self.name, self.marks, word)
             error = why_ended(self.pod, now, self.name, self.marks, word)
@@ -153,11 +219,12 @@ class LiveContainer:
         self, command: Sequence[str], input: Input, terminal: tuple[int, int] | None, deadline: Deadline
     ) -> RemoteCommand:
         nonce = new_nonce()
-        words = wrapped(command, nonce, input, self.sight.readable_pid)
+        allowance = self.allowance(deadline)
+        words = wrapped(command, nonce, input, self.sight.readable_pid, allowance.ledger if allowance else "-")
         stream = open_exec(
             self._client, self.pod.namespace, self.pod.name, self.name, words, deadline, stdin=True, tty=bool(terminal)
         )
-        process = RemoteCommand(stream, nonce, input, self._keeper(), self.explain)
+        process = RemoteCommand(stream, nonce, input, self._keeper(), self)
         try:
             if terminal:
                 process.resize(*terminal)

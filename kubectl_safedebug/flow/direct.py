@@ -113,6 +113,9 @@ class MainProcess:
         if self._stream and self._tty:
             self._stream.resize(columns, rows)
 
+    def interrupt(self) -> bool:
+        return False
+
     def close(self) -> None:
         if self._stream:
             self._stream.close()

@@ -18,7 +18,7 @@ from kubectl_safedebug.flow.targets import subjects_of
 from kubectl_safedebug.plan.references import POD, Reference
 from kubectl_safedebug.virtual.sides import both_sides, changed, frozen_status, loses_targets
 
-_ORDER = ("api", "permissions", "pod-security", "pod", "target", "cluster", "host", "status", "admission", "plan")
+_ORDER = ("api", "permissions", "pod-security", "pod", "target", "cluster", "host", "status", "admission", "budget")
 _ENFORCE = "pod-security.kubernetes.io/enforce"
 
 
@@ -55,7 +55,9 @@ def _examine(client: Client, reference: Reference, options: Options, deadline: D
 def _with_examination(diagnosis: Diagnosis, examination: Examination, options: Options) -> Diagnosis:
     host, pod = examination.host, examination.pod
     try:
-        containers = tuple(both_sides(host, pod))
+        containers = tuple(
+            replace(each, holds_port=each.name in examination.port_holders) for each in both_sides(host, pod)
+        )
         blind = loses_targets(host, examination.plan, required=options.verify_host == "require")
         more = [blind, frozen_status(host, pod), *(changed(each, pod) for each in containers)]
         return replace(

@@ -12,9 +12,11 @@ from kubectl_safedebug.base.options import Options
 from kubectl_safedebug.base.pod import Pod
 from kubectl_safedebug.cluster import pods
 from kubectl_safedebug.cluster.client import Client
+from kubectl_safedebug.flow.budget import mention_earlier_overrun, show_budget
 from kubectl_safedebug.flow.container import LiveContainer, may_pass
 from kubectl_safedebug.flow.footprint import Footprint
 from kubectl_safedebug.flow.permissions import Right, require_rights, stream_rights
+from kubectl_safedebug.flow.ports import port_findings
 from kubectl_safedebug.flow.subject import Subject
 from kubectl_safedebug.flow.teardown import stop_keeper
 from kubectl_safedebug.plan.sessions import FoundSession, choose_session, sessions_in
@@ -48,6 +50,12 @@ def rejoin(wanted: str | None, footprint: Footprint, subject: Subject, options: 
     footprint.keepers[-1].ask("here", "-", deadline)
     names = ", ".join(each.name for each in footprint.keepers)
     hooks.notify(Notice(f"Resumed debug session {found.id} in pod {pod.name}: {names}."))
+    footprint.pod_before = None if found.owns_pod else pod
+    footprint.budget = show_budget(footprint.keepers[-1], deadline, hooks.notify)
+    for container in footprint.keepers:
+        mention_earlier_overrun(container, deadline, hooks.notify)
+    for _, finding in port_findings(client, pod, deadline):
+        hooks.notify(Caution(f"{finding.message} {finding.fix}"))
     return deadline
 
 
@@ -85,7 +93,7 @@ def _stop_one(client: Client, pod: Pod, session: FoundSession, deadline: Deadlin
             direct.append(each.name)
         elif _connect(client, container, deadline, patiently=each.state == "running"):
             try:
-                stop_keeper(container, deadline)
+                stop_keeper(container, deadline, hooks.notify)
             finally:
                 if container.link:
                     container.link.close()

@@ -2,18 +2,20 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.errors import SafedebugError, UsageError
-from kubectl_safedebug.base.events import Notify
+from kubectl_safedebug.base.events import Caution, Notify
 from kubectl_safedebug.base.options import Options
 from kubectl_safedebug.base.outcome import CollectedFile
 from kubectl_safedebug.flow.container import LiveContainer
 from kubectl_safedebug.flow.footprint import Footprint
 from kubectl_safedebug.plan.sight import blindness
-from kubectl_safedebug.transfer.specs import CollectSpec, parse_collect, parse_push
+from kubectl_safedebug.transfer.progress import some_of
+from kubectl_safedebug.transfer.specs import CollectSpec, PushSpec, parse_collect, parse_push
 
 if TYPE_CHECKING:
     from kubectl_safedebug.transfer.follow import Follower
@@ -45,11 +47,19 @@ def planned_pushes(pushes: Sequence[str]) -> list[tuple[Path, str]]:
     return [file for text in pushes for file in planned_files(parse_push(text))]
 
 
+def push_sizes(pushes: Sequence[str]) -> list[tuple[str, int]]:
+    """Each destination, and the room that it takes there."""
+    from kubectl_safedebug.transfer.push import room_needed
+
+    return [(spec.remote, room_needed(spec)) for spec in map(parse_push, pushes)]
+
+
 class Files:
     def __init__(self, footprint: Footprint, options: Options, notify: Notify) -> None:
         self._footprint, self._options, self._notify = footprint, options, notify
         self._follower: Follower | None = None
         self._lock = threading.Lock()
+        self._in_shm: dict[LiveContainer, set[str]] = {}
         self.collected: list[CollectedFile] = []
 
     @property
@@ -101,18 +111,42 @@ class Files:
     def push(self, text: str, cancellation: Cancellation, where: str = "debug") -> None:
         from kubectl_safedebug.transfer.push import push
 
-        push(self._footprint.container(where), parse_push(text), cancellation, self._notify)
+        container = self._footprint.container(where)
+        push(container, self._checked(text, container, cancellation), cancellation, self._notify)
 
     def push_at_start(self, cancellation: Cancellation) -> None:
+        if not self._options.push:
+            return
+        from kubectl_safedebug.transfer.push import push
+
+        debug = self._footprint.container("debug")
+        specs = [self._checked(text, debug, cancellation) for text in self._options.push]
         if self._options.watch:
             from kubectl_safedebug.transfer.follow import Follower
 
             # First, so that no change is missed during the upload.
-            specs = [parse_push(text) for text in self._options.push]
-            self._follower = Follower(self._footprint.container("debug"), specs, self._notify)
+            self._follower = Follower(debug, specs, self._notify)
             self._follower.start()
-        for text in self._options.push:
-            self.push(text, cancellation)
+        for spec in specs:
+            push(debug, spec, cancellation, self._notify)
+
+    def mention_unremoved(self) -> None:
+        """A keeper that was killed, or is of an earlier release, has not tidied /dev/shm."""
+        for container, paths in self._in_shm.items():
+            if not (container.link and container.link.generation and container.link.last_word):
+                self._notify(Caution(f"What was pushed may still be in the pod's memory: {some_of(sorted(paths))}"))
+
+    def _checked(self, text: str, container: LiveContainer, cancellation: Cancellation) -> PushSpec:
+        spec, marks = parse_push(text), container.marks
+        if allowance := container.allowance(Deadline.after(self._options.timeout, cancellation)):
+            container.budget.check_pushes(push_sizes([text]), allowance.budget, allowance.shm)
+        if spec.leaves_our_container:
+            self._notify(Caution(f"{spec.remote} may be the application's own file, which the push then replaces."))
+        if "shm" not in container.budget.charged_for(spec.remote) or self._footprint.owns_pod:
+            return spec
+        self._in_shm.setdefault(container, set()).add(spec.remote)
+        removes = container.link and container.link.generation
+        return replace(spec, notes=f"/dev/shm/.safedebug-{marks.session}-{marks.name}.pushed") if removes else spec
 
     def stop_following(self) -> None:
         if self._follower:

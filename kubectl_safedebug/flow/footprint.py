@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from kubectl_safedebug.base.errors import UsageError
+from kubectl_safedebug.base.outcome import ApplicationResult, Budget
 from kubectl_safedebug.base.pod import Pod
 from kubectl_safedebug.base.text import suggestion
 from kubectl_safedebug.cluster.client import Client
@@ -17,6 +18,10 @@ class Footprint:
     session: str | None = None
     pod: Pod | None = None
     """Where the containers are. None until it exists."""
+    pod_before: Pod | None = None
+    """A pod with an application, as it was when we came."""
+    budget: Budget = field(default_factory=Budget)
+    application: ApplicationResult = field(default_factory=ApplicationResult)
     owns_pod: bool = False
     containers: list[LiveContainer] = field(default_factory=list)
     host: Host | None = None

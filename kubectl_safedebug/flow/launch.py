@@ -12,6 +12,7 @@ from kubectl_safedebug.base.pod import Pod
 from kubectl_safedebug.cluster import pods
 from kubectl_safedebug.cluster.watch import PodWatch
 from kubectl_safedebug.flow import sidecars
+from kubectl_safedebug.flow.budget import require_room, show_budget
 from kubectl_safedebug.flow.container import LiveContainer
 from kubectl_safedebug.flow.footprint import Footprint
 from kubectl_safedebug.flow.prepare import await_started, get_consent, prepare
@@ -28,7 +29,7 @@ def launch(footprint: Footprint, subject: Subject, options: Options, hooks: Hook
     """Returns what is left of --timeout. On failure, `footprint` tells what must be unwound."""
     deadline, notify = Deadline.after(options.timeout, hooks.cancellation), hooks.notify
     plan, examination = prepare(subject, options, deadline, notify)
-    footprint.host = examination.host
+    footprint.host, footprint.budget = examination.host, plan.budget
     deadline = get_consent(examination, options, hooks, deadline)
     deadline.raise_if_cancelled()
     if plan.containers:
@@ -39,6 +40,7 @@ def launch(footprint: Footprint, subject: Subject, options: Options, hooks: Hook
     else:
         pod = _create_pod(footprint, plan, examination.pod, options, deadline, notify)
     if plan.containers:
+        footprint.pod_before = None if footprint.owns_pod else pod
         start = _append_in_order if plan.ephemeral else _await_in_order
         start(footprint, plan, pod, options, deadline, notify)
     return deadline
@@ -94,7 +96,7 @@ def _append_in_order(
                 pod = container.pod
                 vigil.await_running(container, ask_host=True)
                 footprint.expires = min(footprint.expires, time.monotonic() + (planned.marks.ttl or float("inf")))
-                _make_ready(footprint, vigil, container, planned, own_pod=plan.manifest is not None)
+                _make_ready(footprint, vigil, container, planned, plan)
         vigil.check()
         if options.keep or not options.attach:
             vigil.await_statuses()
@@ -135,20 +137,23 @@ def _await_in_order(
         _inspect_own_pod(footprint, plan, watch.latest, options, deadline, notify)
         for planned in plan.containers:
             with vigil.reporting_failure(planned.name):
-                _make_ready(footprint, vigil, by_name[planned.name], planned, own_pod=True)
+                _make_ready(footprint, vigil, by_name[planned.name], planned, plan)
         if options.keep or not options.attach:
             vigil.await_statuses()
         footprint.pod = watch.latest
 
 
 def _make_ready(
-    footprint: Footprint, vigil: Vigil, container: LiveContainer, planned: PlannedContainer, *, own_pod: bool
+    footprint: Footprint, vigil: Vigil, container: LiveContainer, planned: PlannedContainer, plan: Plan
 ) -> None:
-    if own_pod and container.marks.target and container.link:
+    if plan.manifest and container.marks.target and container.link:
         container.look_again(vigil.await_target(container.marks.target), vigil.deadline)
     if footprint.host:
         own_pid_namespace = container.sight.keeper_pid == 1 if container.link else None
         footprint.host.confirm(container.pod, planned, vigil.deadline, own_pid_namespace=own_pid_namespace)
+    require_room(container, vigil.deadline, vigil.notify, main=planned is plan.guarded)
     if container.marks.role == "sidecar" and container.link:
         sidecars.start(container, planned.ready, vigil)
     vigil.notify(ContainerProgress(container.name, "ready"))
+    if planned is plan.guarded:
+        footprint.budget = show_budget(container, vigil.deadline, vigil.notify)

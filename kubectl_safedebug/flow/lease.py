@@ -14,10 +14,11 @@ from kubectl_safedebug.base.process import STDOUT
 from kubectl_safedebug.cluster import pods
 from kubectl_safedebug.cluster.client import Client
 from kubectl_safedebug.cluster.stream import Stream, open_attach
+from kubectl_safedebug.keeper.messages import Allowance, KeeperState
 
 _KEPT_OUTPUT = 4096
 _REPEAT_GREETING = 0.25
-_SLOW_VERBS = ("end", "flush", "stop")
+_SLOW_VERBS = ("check", "end", "flush", "stop")
 _SHORT_LEASE = 90
 """Under this, the stream's own pings would notice a dead peer too late. Answered heartbeats then do, in the log."""
 
@@ -25,8 +26,9 @@ _SHORT_LEASE = 90
 class KeeperLink:
     """Safe from several threads. Every verb may be repeated, so an unanswered one is sent again after a cut."""
 
-    def __init__(self, client: Client, pod: Pod, name: str, lease: int) -> None:
+    def __init__(self, client: Client, pod: Pod, name: str, lease: int, program: Callable[[], bytes]) -> None:
         self._client, self._pod, self._name, self._lease = client, pod, name, lease
+        self._program, self._awaits_program = program, False
         self._interval = min(max(lease / 10, 0.25), 5)
         self._changed = threading.Condition()
         self._closing = Cancellation()
@@ -38,6 +40,8 @@ class KeeperLink:
         self._untold: list[bytes] = []
         self._partial_line = b""
         self.can_close_stdin = True
+        self.generation = 0
+        """0 for a keeper that knows neither `interrupt` nor what to remove from /dev/shm."""
         self.output = b""
         """The end of what the keeper's command has written."""
         self.exited: int | None = None
@@ -46,15 +50,22 @@ class KeeperLink:
         self.over = False
         self.has_company = False
         """Whether another client has spoken to this keeper."""
+        self.state = KeeperState()
         self.on_exit: Callable[[], object] = lambda: None
+        self.on_overrun: Callable[[], object] = lambda: None
 
     @property
     def connected(self) -> bool:
         return self._stream is not None
 
-    def connect(self, whom: str, deadline: Deadline) -> list[str]:
-        """One attempt. Returns the answer to `hello`, and feeds the lease from then on."""
+    def connect(self, whom: str, deadline: Deadline, *, new: bool) -> list[str]:
+        """One attempt. Returns the answer to `hello`, and feeds the lease from then on.
+
+        A `new` container is sent the keeper at once, and any other only if it asks.
+        """
+        self._awaits_program = new
         stream, answer = self._greet("hello", whom, deadline)
+        self.generation = int(answer[5]) if answer[5:] and answer[5].isdecimal() else 0
         self._stream, self.can_close_stdin = stream, stream.can_close_stdin
         threading.Thread(target=self._serve, args=(stream,), name=f"lease {self._name}", daemon=True).start()
         return answer
@@ -67,19 +78,17 @@ class KeeperLink:
             stream = self._stream
         try:
             self._send(stream, line)
-            with deadline.cancellation.waking(self._wake), self._changed:
-                while token not in self._answers and not self.over:
-                    deadline.raise_if_cancelled()
-                    if deadline.expired:
-                        raise DeadlineExceeded(
-                            f"{self._name} did not answer `{verb}` in time.", "Check the connection to the cluster."
-                        )
-                    self._changed.wait(deadline.remaining())
-                return self._answers.get(token)
+            self._await(lambda: token in self._answers, verb, deadline)
+            return self._answers.get(token)
         finally:
             with self._changed:
                 del self._asked[token]
                 self._answers.pop(token, None)
+
+    def allowance(self, deadline: Deadline) -> Allowance | None:
+        """What the guard says after `hello`, or None if the keeper has ended."""
+        self._await(lambda: self.state.allowance is not None, "budget", deadline)
+        return self.state.allowance
 
     def tell(self, verb: str, argument: object) -> None:
         """Now, or once the line is back."""
@@ -106,6 +115,16 @@ class KeeperLink:
             return False
         return True
 
+    def _await(self, answered: Callable[[], bool], verb: str, deadline: Deadline) -> None:
+        with deadline.cancellation.waking(self._wake), self._changed:
+            while not (answered() or self.over):
+                deadline.raise_if_cancelled()
+                if deadline.expired:
+                    raise DeadlineExceeded(
+                        f"{self._name} did not answer `{verb}` in time.", "Check the connection to the cluster."
+                    )
+                self._changed.wait(deadline.remaining())
+
     def _wake(self) -> None:
         with self._changed:
             self._changed.notify_all()
@@ -120,13 +139,14 @@ class KeeperLink:
         with self._changed:
             self._asked[token] = (verb, line)
         try:
-            repeat = Deadline.after(0)
+            repeat, sent_program = Deadline.after(0), False
             while token not in self._answers:
                 if deadline.expired:
                     raise ConnectionLost(f"The keeper of {self._name} does not answer.", "Try again.")
-                if repeat.expired:
+                if repeat.expired or (self._awaits_program and not sent_program):
+                    sent_program, self._awaits_program = self._awaits_program, False
                     with suppress(BrokenPipeError):
-                        stream.write(line, deadline)
+                        stream.write(self._program() + line if sent_program else line, deadline)
                     repeat = deadline.within(_REPEAT_GREETING)
                 with suppress(DeadlineExceeded):
                     if (item := stream.read(repeat)) is None:
@@ -208,13 +228,20 @@ class KeeperLink:
         *lines, rest = (self._partial_line + data).split(b"\n")
         self._partial_line = rest[-_KEPT_OUTPUT:]
         for line in lines:
-            match line.decode(errors="replace").split():
+            match (text := line.decode(errors="replace")).split():
+                case ["safedebug:", "load", "-"]:
+                    self._awaits_program = True
                 case ["safedebug:", "stopped", _, word]:
                     self.last_word = word
                 case ["safedebug:", "exited", _, code] if code.isdecimal() and self.exited is None:
                     self.exited = int(code)
                     self.on_exit()
-                case ["safedebug:", verb, token, *answer] if token != "-":
+                case ["safedebug:", verb, "-", *_]:
+                    self.state.hear(verb, text.partition(" - ")[2])
+                    self._wake()
+                    if verb == "over":
+                        self.on_overrun()
+                case ["safedebug:", verb, token, *answer]:
                     self._take_answer(verb, token, answer)
 
     def _take_answer(self, verb: str, token: str, answer: list[str]) -> None:

@@ -1,15 +1,17 @@
-"""Warnings during a started debug session: a sidecar that ends, and the TTL. Neither costs an API request."""
+"""Warnings during a started debug session: a sidecar that ends, the budget and the TTL. None costs an API request."""
 
 import math
 import threading
 import time
 from functools import partial
 
+from kubectl_safedebug.base.background import in_background
 from kubectl_safedebug.base.deadline import Cancellation
 from kubectl_safedebug.base.durations import format_duration
 from kubectl_safedebug.base.errors import DeadlineExceeded
 from kubectl_safedebug.base.events import Caution, Notice, Notify
 from kubectl_safedebug.base.text import last_lines
+from kubectl_safedebug.flow.budget import refused_allocation
 from kubectl_safedebug.flow.container import LiveContainer
 from kubectl_safedebug.flow.footprint import Footprint
 
@@ -26,6 +28,10 @@ class Lookout:
 
     def start(self) -> None:
         for container in self._footprint.keepers:
+            if container.link and container.marks.budget:
+                container.link.on_overrun = partial(self._end_other_commands, container)
+                if container.link.state.allowance and container.link.state.allowance.budget.memory:
+                    container.on_refused_allocation = partial(self._allocation_refused, container)
             if container.link and container.marks.role == "sidecar":
                 container.link.on_exit = partial(self._sidecar_ended, container)
                 if container.link.exited is not None:
@@ -36,11 +42,23 @@ class Lookout:
     def stop(self) -> None:
         self._stopped.cancel()
 
+    def _allocation_refused(self, container: LiveContainer) -> None:
+        self._notify(refused_allocation(container))
+
+    def _end_other_commands(self, stopped: LiveContainer) -> None:
+        """Its own commands learn of it as they end."""
+        others = [each for each in self._footprint.keepers if each is not stopped and each.runs_commands]
+        if others and not self._stopped.cancelled and (error := stopped.overrun(0)):
+            for container in others:
+                in_background(partial(container.end_commands, error, refuse_more=False))
+
     def _sidecar_ended(self, sidecar: LiveContainer) -> None:
         link = sidecar.link
         if link is None or self._stopped.cancelled or sidecar.name in self._told or link.last_word in ("ttl", "stop"):
             return
         self._told.add(sidecar.name)
+        if link.state.overruns:
+            return
         if link.over:
             self._notify(Caution(f"Sidecar {sidecar.marks.name} has ended, and its files are gone."))
         elif link.exited:

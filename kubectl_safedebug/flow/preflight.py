@@ -16,9 +16,13 @@ from kubectl_safedebug.cluster import pods
 from kubectl_safedebug.cluster.client import Client
 from kubectl_safedebug.cluster.errors import ApiError
 from kubectl_safedebug.cluster.paths import resource_path
+from kubectl_safedebug.flow.files import push_sizes
 from kubectl_safedebug.flow.permissions import check_rights, needed_rights
+from kubectl_safedebug.flow.ports import port_findings
 from kubectl_safedebug.plan import admission, plans
+from kubectl_safedebug.plan.budget import describe
 from kubectl_safedebug.plan.plans import Plan
+from kubectl_safedebug.plan.pod_size import size_finding
 from kubectl_safedebug.plan.target import choose_target, refuse_hopeless, target_name, why_wait
 from kubectl_safedebug.virtual.host import Host, inspect_host
 
@@ -32,6 +36,8 @@ class Examination:
     plan: Plan | None
     host: Host
     findings: tuple[Finding, ...]
+    port_holders: tuple[str, ...] = ()
+    """Containers of ours that listen where the application wants to."""
 
 
 def examine(
@@ -52,10 +58,13 @@ def examine(
     plan = None
     if not copying:
         _check_pod(pod, options, findings)
+        findings += filter(None, [size_finding(pod)])
     if not any(finding.level == "problem" for finding in findings):
         with _finding("admission", findings):
             plan = (_plan_copy if copying else _plan_ephemeral)(client, pod, options, host, deadline)
-    return _conclude(pod, plan, host.result(), rights.result(), findings)
+    ports = {} if copying else dict(port_findings(client, pod, deadline))
+    examination = _conclude(pod, plan, options, host.result(), rights.result(), [*findings, *ports.values()])
+    return replace(examination, port_holders=tuple(ports))
 
 
 def examine_node(
@@ -73,21 +82,34 @@ def examine_node(
         if _is_windows_node(client, node, deadline):
             plan = plans.node_plan(node, namespace, options, plan.session, windows=True)
         admitted = _first_admitted([plan], lambda each: pods.create_pod(client, pod.raw, deadline, dry_run=True))
-    return _conclude(pod, admitted, host.result(), rights.result(), findings)
+    return _conclude(pod, admitted, options, host.result(), rights.result(), findings)
 
 
-def _conclude(pod: Pod, plan: Plan | None, host: Host, rights: Finding, findings: list[Finding]) -> Examination:
+def _conclude(
+    pod: Pod, plan: Plan | None, options: Options, host: Host, rights: Finding, findings: list[Finding]
+) -> Examination:
     if rights.level == "problem":
         findings = [finding for finding in findings if finding.code != "forbidden"]
     if plan:
         if plan.profile:
             findings.append(Finding("admission", "ok", f"A dry run admits the profile {plan.profile}."))
         findings += [Finding("plan", "warning", warning) for warning in plan.warnings]
+        _check_budget(plan, options, findings)
         findings += host.risks(pod, plan) if plan.manifest is None else ()
         if plan.replaces:
             harm = f"--replace deletes pod {plan.replaces}, and what it was doing stops."
             findings.append(Finding("plan", "risk", harm, "Drop --replace to debug a copy beside it."))
     return Examination(pod, plan, host, (rights, *findings, *host.findings))
+
+
+def _check_budget(plan: Plan, options: Options, findings: list[Finding]) -> None:
+    if not (guarded := plan.guarded):
+        return
+    findings.append(Finding("budget", "ok", f"Our budget: {describe(plan.budget, plan.learned_in_the_pod)}."))
+    findings += [finding for _, finding in guarded.budget.risks(options)]
+    if options.push and guarded.marks.budget:
+        with _finding("budget", findings):
+            guarded.budget.check_pushes(push_sizes(options.push), plan.budget)
 
 
 @contextmanager

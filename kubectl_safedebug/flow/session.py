@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import TracebackType
@@ -18,9 +19,10 @@ from kubectl_safedebug.base.events import Caution, Notice
 from kubectl_safedebug.base.hooks import Hooks
 from kubectl_safedebug.base.options import Options
 from kubectl_safedebug.base.outcome import CollectedFile, HostResult, PodOutcome, Result
-from kubectl_safedebug.base.process import STDERR, STDOUT, Process, Workplace
+from kubectl_safedebug.base.process import STDERR, STDOUT, Process, Workplace, pass_on_ctrl_c
 from kubectl_safedebug.cluster.advice import command_line, logs_line
 from kubectl_safedebug.flow import teardown
+from kubectl_safedebug.flow.application import Incident
 from kubectl_safedebug.flow.files import Files
 from kubectl_safedebug.flow.footprint import Footprint
 from kubectl_safedebug.flow.lookout import Lookout
@@ -30,6 +32,8 @@ from kubectl_safedebug.plan.validation import check_text
 
 if TYPE_CHECKING:
     from kubectl_safedebug.scripting.spawn import Spawn
+
+_ENDED_WITH_THE_APPLICATION = ("target-restarted", "pod-finished")
 
 Opener = Callable[[Footprint, Subject, Options, Hooks], Deadline]
 
@@ -89,7 +93,7 @@ class Session:
             if before == "closed":
                 return
             self._lookout.stop()
-            failures = teardown.unwind(
+            failures, incidents = teardown.unwind(
                 self._footprint,
                 self._files,
                 self._options,
@@ -97,6 +101,7 @@ class Session:
                 started=before == "open",
                 interrupted=isinstance(error, Cancelled | KeyboardInterrupt),
             )
+        self._tell(incidents, error)
         for each in (error, *failures):
             if isinstance(each, SafedebugError) and not (self._footprint.resumed or self._footprint.deleted):
                 each.added = tuple(container.name for container in self._footprint.containers)
@@ -131,6 +136,9 @@ class Session:
                     raise DeadlineExceeded("", "")
         except DeadlineExceeded as error:
             raise command_timeout(seconds) if seconds is not None and deadline.expired else error from None
+        except KeyboardInterrupt:
+            pass_on_ctrl_c(process, lambda *_: None)
+            raise
         finally:
             process.close()
         return Result(process.exit_code or 0, bytes(output[STDOUT]), bytes(output[STDERR]))
@@ -191,7 +199,24 @@ class Session:
             containers=tuple((each.name, each.marks.role) for each in self._footprint.containers),
             host=self.host,
             files=tuple(self._files.collected),
+            budget=self._footprint.budget,
+            application=self._footprint.application,
         )
+
+    def _tell(self, incidents: Sequence[Incident], error: BaseException | None) -> None:
+        """What ended the debug session is told as part of its error."""
+        targets = {None, *(each.marks.target for each in self._footprint.containers)}
+        caused = error if isinstance(error, SafedebugError) and error.code in _ENDED_WITH_THE_APPLICATION else None
+        for incident in incidents:
+            if caused and incident.subject in targets:
+                caused.message = f"{caused.message} {incident.our_part}".strip()
+                caused.fix = f"{caused.fix}\n{incident.advice}".strip()
+                caused.args = (caused.message,)
+            else:
+                self._hooks.notify(Caution(str(incident)))
+        if isinstance(error, DeadlineExceeded) and any(each.survivors for each in self._footprint.containers):
+            error.message = error.message.replace("and was stopped", "and could not be stopped")
+            error.args = (error.message,)
 
     def _require_open(self) -> None:
         if self._state != "open":
@@ -199,7 +224,8 @@ class Session:
 
     def _open(self) -> None:
         footprint, options = self._footprint, self._options
-        deadline = self._opener(footprint, self._subject, options, self._hooks)
+        with_steps = replace(options, collect=self._collects, push=self._pushes)
+        deadline = self._opener(footprint, self._subject, with_steps, self._hooks)
         self._files.check_remote(self._collects, self._pushes, deadline)
         self._warn_of_blindness()
         self._lookout.start()

@@ -14,9 +14,11 @@ from kubectl_safedebug.base.pod import Pod
 from kubectl_safedebug.base.text import counted, size
 from kubectl_safedebug.cluster import pods
 from kubectl_safedebug.cluster.advice import command_line
+from kubectl_safedebug.flow.application import Incident, review
 from kubectl_safedebug.flow.container import LiveContainer
 from kubectl_safedebug.flow.files import Files
 from kubectl_safedebug.flow.footprint import Footprint
+from kubectl_safedebug.transfer.progress import some_of
 
 FLUSH_SECONDS = 15
 STOP_SECONDS = 20
@@ -27,8 +29,8 @@ _NO_USE_RETRYING = ("no-such-path", "unreadable-path", "target-unreadable", "mis
 
 def unwind(
     footprint: Footprint, files: Files, options: Options, notify: Notify, *, started: bool, interrupted: bool
-) -> list[SafedebugError]:
-    """Returns the failures of the final copy. `started` says that the launch had come to its end."""
+) -> tuple[list[SafedebugError], list[Incident]]:
+    """Returns failures that nobody has been told of. `started` says that the launch had come to its end."""
     failures: list[SafedebugError] = []
     try:
         files.stop_following()
@@ -39,25 +41,57 @@ def unwind(
         if footprint.pod and options.collect and (started or footprint.keepers):
             failures, worth_holding = _final_copy(footprint, footprint.pod, files, options, notify, stays, started)
             stays = stays or worth_holding
+        # Only what runs on by itself is likely to hold a port, and it can be asked only before its stop.
+        may_listen = stays or any(each.marks.command for each in footprint.keepers)
+        reviewed = in_background(lambda: review(footprint, ports=may_listen))
+        if may_listen:
+            reviewed.exception()
         if footprint.pod and not stays:
             _stop(footprint, footprint.pod, notify, interrupted)
+            files.mention_unremoved()
+        for container in footprint.containers if stays else ():
+            _warn_of_survivors(container, container.survivors, notify)
+        footprint.application, incidents = reviewed.result()
     finally:
         for container in footprint.containers:
             if container.link:
                 container.link.close()
         if footprint.host:
             footprint.host.close()
-    return failures
+    overruns = [each.overrun(each.reported_overruns) for each in footprint.containers]
+    return [*filter(None, overruns), *failures], incidents
 
 
 def hold(containers: Sequence[LiveContainer], deadline: Deadline) -> list[SafedebugError]:
     return _side_by_side(containers, lambda each: each.ask("hold", "-", deadline))
 
 
-def stop_keeper(container: LiveContainer, deadline: Deadline) -> None:
+def stop_keeper(container: LiveContainer, deadline: Deadline, notify: Notify) -> None:
     """The keeper confirms with its last word, so there is no wait for the pod's status."""
-    if container.link:
-        container.link.ask("stop", "-", deadline)
+    if not container.link:
+        return
+    container.link.ask("stop", "-", deadline)
+    left = container.link.state
+    _warn_of_survivors(container, left.survivors, notify)
+    if left.zombies:
+        notify(
+            Caution(
+                f"{container.name} left {counted(left.zombies, 'zombie')} to the application, which has not reaped "
+                "them. Each holds a PID, and nothing else, until it restarts."
+            )
+        )
+    if left.shm_files:
+        notify(Caution(f"Left in the pod's memory, until someone removes them: {some_of(left.shm_files)}"))
+
+
+def _warn_of_survivors(container: LiveContainer, count: int, notify: Notify) -> None:
+    if count:
+        notify(
+            Caution(
+                f"{count} of the processes in {container.name} could not be signalled, and may still run. The runtime "
+                "may end them with the container; otherwise they end with the pod."
+            )
+        )
 
 
 def _side_by_side(containers: Sequence[LiveContainer], work: Callable[[LiveContainer], object]) -> list[SafedebugError]:
@@ -129,7 +163,7 @@ def _stop(footprint: Footprint, pod: Pod, notify: Notify, interrupted: bool) -> 
         if container.link is None and not footprint.owns_pod and not _catch_late_starter(container, interrupted):
             return
         try:
-            stop_keeper(container, Deadline.after(min(STOP_SECONDS, (container.marks.lease or 0) + 8)))
+            stop_keeper(container, Deadline.after(min(STOP_SECONDS, (container.marks.lease or 0) + 14)), notify)
         except SafedebugError:
             lease = format_duration(container.marks.lease or 0)
             end = f"It ends by itself after its lease of {lease}, or at its TTL if it was held"

@@ -114,7 +114,7 @@ class Vigil:
     def _attach(self, container: LiveContainer, pod: Pod) -> str:
         """What went wrong, if anything."""
         try:
-            container.connect(pod, self.deadline).on_exit = self._watch.wake
+            container.connect(pod, self.deadline, new=True).on_exit = self._watch.wake
         except SafedebugError as error:
             if not may_pass(error):
                 raise
@@ -126,6 +126,8 @@ class Vigil:
             sidecar.finished = pod.state(sidecar.name)[0] == "terminated"
             if code := pod.state(sidecar.name)[1].get("exitCode"):
                 raise sidecar_died(sidecar, f"exited with {code}", self._log_of(sidecar, pod))
+        elif overrun := sidecar.overrun(0):
+            raise overrun
         elif sidecar.link.exited:
             # Its last output travels on another channel, and may come a moment later.
             self.deadline.sleep(0.1)

@@ -1,5 +1,7 @@
 """Our side of `wrapper.sh`: its arguments, and the marks that it puts between a command's output."""
 
+import re
+import shlex
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -9,6 +11,8 @@ Input = Literal["none", "stream", "framed", "terminal"]
 
 GO = b"\n"
 _LONGEST_VALUE = 12
+_HAS_CHILDREN = re.compile(r"(?![-+;&|)]).*[;&|\n]")
+"""A shell line of more than one command. With only one, the shell becomes that command."""
 # A second shell takes the program from a variable, so that `ps` in the pod shows one short line.
 _BOOT = """SAFEDEBUG_WRAPPER=$0 exec sh -c 'eval "$SAFEDEBUG_WRAPPER"' safedebug "$@\""""
 
@@ -19,9 +23,14 @@ class Mark(NamedTuple):
     value: int
 
 
-def wrapped(command: Sequence[str], nonce: str, input: Input, target_pid: int | None) -> list[str]:
+def wrapped(command: Sequence[str], nonce: str, input: Input, target_pid: int | None, ledger: str = "-") -> list[str]:
+    """`ledger` is the guard's file, which holds the hard limits."""
     program = load_program(__package__, "wrapper.sh")
-    return ["sh", "-c", _BOOT, program, nonce, input, str(target_pid or "-"), *command]
+    match command:
+        case ["sh" | "/bin/sh" as shell, "-c", line, *arguments] if input != "terminal" and _HAS_CHILDREN.match(line):
+            program = f"SAFEDEBUG_REAPER={shlex.quote(load_program(__package__, 'reaper.sh'))}\n{program}"
+            command = [shell, "-c", f'eval "$SAFEDEBUG_REAPER"; {line}', *arguments]
+    return ["sh", "-c", _BOOT, program, nonce, input, str(target_pid or "-"), ledger, *command]
 
 
 def framed(data: bytes) -> bytes:

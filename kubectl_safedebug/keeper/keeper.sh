@@ -1,64 +1,55 @@
-# shellcheck shell=sh
+# shellcheck shell=sh source-path=SCRIPTDIR
 # The main process of each container. It ends by itself: on `stop`, after the lease, at the TTL, or on SIGTERM.
+# bootstrap.sh runs it, with guard.sh in $_guard if there is a budget to hold.
 #
 # A client attaches and writes lines of `VERB TOKEN ARGUMENT .`; the dot proves that a line is whole. Answers go to
 # stderr as `safedebug: VERB TOKEN ...`. Every verb may be repeated. Containers outlive releases, so verbs are only added.
 #
-# dash has no `read -t`, so a child reads and this process keeps the time. PID 1 is usually the application: only our
-# own descendants, and wrappers in our own mount namespace, are ever signalled. bash can lose a signal that closely
-# follows another, so one that matters is repeated.
+# dash has no `read -t`, so a child reads and this process keeps the time. bash can lose a signal that closely follows
+# another, so one that matters is repeated.
 # Lists of PIDs are split on purpose, and traps call what looks unreachable.
-# shellcheck disable=SC2086,SC2317,SC2329
+# shellcheck disable=SC2086,SC2154,SC2317,SC2329
 
-unset SAFEDEBUG_KEEPER
+unset SAFEDEBUG_KEEPER _text
 exec 3>&2 2>/dev/null 4<&0 5<&-
 
 # The underscore keeps these apart from the user's variables, which a sidecar's command must get unchanged.
-_keeper=$$ _reader='' _job='' _started='' _last='' _wrappers=''
+_keeper=$$ _timer=$! _reader='' _job='' _started='' _last='' _wrappers='' _sessions=$$ _container='' _guarding=''
 
-say() { echo "safedebug: $*" >&3; }
-clock() { read -r _now _ </proc/uptime; _now=${_now%.*}; }
+. ./processes.sh
+. ./confine.sh
+. ./leftovers.sh
+. ./log_meter.sh
+
 renew() { clock; _expiry=$((_now + SAFEDEBUG_LEASE)); }
-pause() { sleep 0.02 || sleep 1; }
-alive() { read -r _ _ _state _ <"/proc/$1/stat" && [ "$_state" != Z ]; }
 # shellcheck disable=SC3013
 ours() { [ "$1" -gt 1 ] && [ "/proc/$1/ns/mnt" -ef /proc/self/ns/mnt ]; }
+signal_keeper() { for _ in 1 2 3; do kill "-$1" "$_keeper"; pause; done; }
+# The first newline wakes it, so that no timeout of its own can cut the message.
+tell_guard() { [ -z "$_guarding" ] || printf '\n%s\n' "$*" >&6; }
 
-below() {
-  _pids=''
-  while [ $# -gt 0 ]; do
-    for _list in "/proc/$1"/task/*/children; do
-      _kids=''
-      read -r _kids <"$_list"
-      _pids="$_pids $_kids"
-      set -- "$@" $_kids
-    done
-    shift
+# A cgroup or a mount namespace is this container's only if neither our parent nor the application's PID 1 is in it.
+find_container() {
+  printf safedebug >/proc/self/comm || return
+  [ "$PPID" = 0 ] || [ -d "/proc/$PPID" ] || return
+  find_cgroup "$_keeper" memory
+  for _container in $_cgroup mounts; do
+    members
+    among "$PPID" "$_pids" || { [ "$_keeper" != 1 ] && among 1 "$_pids"; } || return
   done
+  _container=''
 }
 
-# halt PID SIGNAL SECONDS: signal what runs below PID, and kill it if PID is still waiting after SECONDS.
-# PID itself is spared so that it can reap: an orphan would become the application's zombie.
-halt() {
-  below "$1"
-  kill "-$2" $_pids
-  kill -CONT "$1" $_pids
-  clock
-  _limit=$((_now + $3))
-  while alive "$1" && [ "$_now" -le $((_limit + 1)) ]; do
-    if [ "$_now" -gt "$_limit" ]; then below "$1"; kill -KILL $_pids; fi
-    kill -CONT "$1"
-    kill -USR1 "$_keeper"
-    pause
-    clock
-  done
-}
-
+# Sets $_left to the number of its processes that are still there.
 end_wrapper() {
+  _left=0
   ours "$1" || return
   kill -USR1 "$1"
   # An interactive shell ignores SIGTERM.
-  if [ -c "/proc/$1/fd/0" ]; then halt "$1" HUP 1; else halt "$1" TERM 2; fi
+  if [ -c "/proc/$1/fd/0" ]; then halt HUP 1 below "$1"; else halt TERM 2 below "$1"; fi
+  kill -CONT "$1"
+  set -- $_work $_shells
+  _left=$#
 }
 
 forget() {
@@ -79,10 +70,10 @@ look() {
       # The main process is the oldest in the container's cgroup.
       # shellcheck disable=SC2013
       for _file in $(grep -l "$1" /proc/[0-9]*/cgroup); do
-        read -r _stat <"${_file%cgroup}stat" || continue
-        set -- ${_stat##*) }
-        _birth=$((${20} * 4194304 + ${_stat%% *}))
-        if [ "${_first:-$_birth}" -ge "$_birth" ]; then _first=$_birth _pid=${_stat%% *}; fi
+        _each=${_file#/proc/} _each=${_each%/*}
+        inspect "$_each" || continue
+        _birth=$((_born * 4194304 + _each))
+        if [ "${_first:-$_birth}" -ge "$_birth" ]; then _first=$_birth _pid=$_each; fi
       done
       ;;
   esac
@@ -93,24 +84,76 @@ look() {
   if [ -d "/proc/$_pid/root/." ]; then export TARGET_PID="$_pid" TARGET_ROOT="/proc/$_pid/root"; fi
 }
 
-# With a trap, the command's shell outlasts its children on SIGTERM, so they can flush and are reaped.
+# Its shell needs `read -t` to look often at little cost. If it fails, nothing of ours may go on.
+run_guard() {
+  _shell='sh' _lacks=''
+  [ -z "$_metered" ] || [ -z "$SAFEDEBUG_COMMAND" ] || can_meter || _lacks=meter
+  # shellcheck disable=SC3045
+  echo | read -rt 0.5 _ || { command -v bash >/dev/null && _shell=bash; }
+  # shellcheck disable=SC2016
+  SAFEDEBUG_GUARD=$_guard "$_shell" -c 'eval "$SAFEDEBUG_GUARD"' safedebug-guard \
+    "$_keeper" "$_keeper_born" "$_container" "$_ledger" "$_pid" "$_lacks" "$_reader" <&6 4<&- 5<&- || signal_keeper USR2
+}
+
+# Sessions find each other's ledgers in /dev/shm, which all containers of a pod share.
+start_guard() {
+  for _ledger in "/dev/shm/$_ledger_name" "/tmp/$_ledger_name" -; do
+    [ "$_ledger" != - ] && (set -C; echo 0 >"$_ledger") && break
+  done
+  read -r _reader _ </proc/self/stat
+  run_guard &
+  _guarding=$!
+}
+
 run_command() {
-  sh -c 'trap "wait; exit 143" TERM; eval "$SAFEDEBUG_COMMAND"' "$SAFEDEBUG_NAME" </dev/null 2>&1 3>&- 4<&- 5<&-
+  printf safedebug-run >/proc/self/comm
+  if [ "$_metered" ] && can_meter; then through_meter; fi
+  (
+    [ -z "$_guarding" ] || confine "$_ledger"
+    # shellcheck disable=SC2016
+    exec $_nice sh -c 'trap "wait; exit 143" URG; eval "$SAFEDEBUG_COMMAND"' "$SAFEDEBUG_NAME" 2>&1
+  ) </dev/null 3>&- 4<&- 5<&- 6<&-
   _code=$?
   say exited - "$_code"
-  if [ "$_last" ]; then for _ in 1 2 3; do kill -TERM "$_keeper"; pause; done; fi
+  if [ "$_last" ]; then signal_keeper TERM; fi
+  exec >&-
+  wait
   exit "$_code"
 }
 
+await() {
+  clock
+  _limit=$((_now + 3)) _pause=0.002
+  while alive "$1"; do
+    [ "$_now" -lt "$_limit" ] || return
+    pause "$_pause"
+    _pause=0.02
+    clock
+  done
+}
+
+# Not every runtime ends a container's other processes with its main one.
 tidy() {
   trap '' TERM
   for _wrapper in $_wrappers; do end_wrapper "$_wrapper"; done
+  halt TERM 3 members
+  set -- $_work $_shells
+  kill -USR1 $_runners
+  kill -CONT $_runners
   _code=0
-  if [ "$_job" ]; then
-    halt "$_job" TERM 3
-    alive "$_job" || wait "$_job" || _code=$?
-  fi
+  if [ "$_job" ] && await "$_job"; then wait "$_job" || _code=$?; fi
   [ "$_last" ] || _code=0
+  remove_pushed
+  name_new_files
+  if [ "$_guarding" ]; then
+    tell_guard quit
+    await "$_guarding" && wait "$_guarding"
+    rm -f "$_ledger"
+  fi
+  # An application that reaps may need a moment.
+  count_zombies
+  [ "$_zombies" = 0 ] || { pause 0.1; count_zombies; }
+  [ "$#$_zombies" = 00 ] || say left - "$#" "$_zombies"
 }
 
 # quit SIGNAL: end the work, then tell the keeper, until it answers with SIGTERM.
@@ -130,21 +173,25 @@ listen() {
       hello)
         [ "$_argument" = = ] || look "$_argument"
         if [ "$_job" ] && ! alive "$_job"; then wait "$_job"; say exited - $?; _job=''; fi
-        say hello "$_token" "$_keeper" "${_pid:--}" "${_uid:--}" "${_gid:--}" "${TARGET_PID:--}"
+        say hello "$_token" "$_keeper" "${_pid:--}" "${_uid:--}" "${_gid:--}" "${TARGET_PID:--}" 2
+        if [ "$_guarding" ]; then tell_guard target "$_pid"; elif [ "$_guard" ]; then start_guard; fi
         continue
         ;;
-      run) _wrappers="$_wrappers $_argument"; continue ;;
+      run) _wrappers="$_wrappers $_argument" _sessions="$_sessions $_argument"; tell_guard run; continue ;;
       done)
         if ours "$_argument"; then kill -USR1 "$_argument"; kill -CONT "$_argument"; fi
         forget "$_argument"
         continue
         ;;
-      end) end_wrapper "$_argument"; forget "$_argument" ;;
+      end) end_wrapper "$_argument"; forget "$_argument"; say end "$_token" "$_left"; continue ;;
+      interrupt) if ours "$_argument"; then below "$_argument"; sort_out; kill -INT $_work $_shells; fi ;;
       start | finish)
-        [ "$_verb" = start ] || _last=1
-        [ "$_started" ] || { run_command & _job=$! _started=1; }
+        [ "$_verb" = start ] || { _last=1; tell_guard detached; }
+        [ "$_started" ] || { tell_guard run; : | run_command & _job=$! _started=1; }
         ;;
-      flush) if [ "$_job" ]; then halt "$_job" TERM "$_argument"; fi ;;
+      flush) if [ "$_job" ]; then halt TERM "$_argument" members; fi ;;
+      check) if [ "$_guarding" ]; then tell_guard check "$_token"; continue; fi ;;
+      typed) tell_guard wake; continue ;;
       hold) exec 5</dev/null ;;
       here | ping) ;;
       stop) quit HUP ;;
@@ -161,13 +208,13 @@ last_word() {
 }
 
 leave() {
-  trap '' HUP TERM USR1
+  trap '' HUP TERM USR1 USR2 ALRM
   # After `stop` the work has ended already, so the client need not wait for the rest.
   [ "$1" != stop ] || last_word stop
   : "${_reader:=$!}"
   [ "$!" = "$_reader" ] || { kill -KILL $!; wait $!; }
   clock
-  _limit=$((_now + 12))
+  _limit=$((_now + 20))
   # A signal that lands just before `read` blocks is missed, so repeat it.
   while alive "$_reader" && [ "$_now" -lt "$_limit" ]; do
     kill -TERM "$_reader"
@@ -177,18 +224,26 @@ leave() {
   [ "$_now" -lt "$_limit" ] || kill -KILL "$_reader"
   wait "$_reader"
   _code=$?
-  [ "$1" = stop ] || last_word "$1"
+  # The reader itself may have been killed.
+  [ "$1" = stop ] || { halt KILL 0 members; last_word "$1"; }
   exit "$_code"
 }
 
-command -v sleep >/dev/null || { say stopped - no-sleep; exit 127; }
+inspect "$_keeper"
+_keeper_born=$_born
+find_container
+note_shm
 renew
-_end=$((_now + SAFEDEBUG_TTL))
+_end=$((${_began%.*} + SAFEDEBUG_TTL))
 trap renew USR1
 trap 'leave stop' HUP
 trap 'leave signal' TERM
-listen <&4 &
+trap 'leave unguarded' USR2
+trap 'leave over-budget' ALRM
+# Descriptor 6 becomes a pipe to the guard that never reaches its end.
+: | { [ -z "$_guard" ] || command exec 6<>/proc/self/fd/0; listen <&4; } &
 _reader=$!
+while alive "$_timer"; do kill "$_timer"; pause; done
 
 while alive "$_reader"; do
   clock

@@ -14,7 +14,7 @@ PREFIX = "SAFEDEBUG_"
 SESSION_LABEL = "kubectl-safedebug/session"
 REPLACES_ANNOTATION = "kubectl-safedebug/replaces"
 
-# The program travels in a variable, so that `ps` in the pod shows one short line.
+# The bootstrap travels in a variable, so that `ps` in the pod shows one short line.
 KEEPER_COMMAND = ("sh", "-c", 'eval "$SAFEDEBUG_KEEPER"', "safedebug-keeper")
 
 
@@ -31,6 +31,8 @@ class Marks:
     ttl: int | None = None
     command: str | None = None
     """The shell line that the keeper starts when told to."""
+    budget: str | None = None
+    """What was asked for, if there is a guard."""
 
     @property
     def direct(self) -> bool:
@@ -46,7 +48,8 @@ class Marks:
             "LEASE": self.lease,
             "TTL": self.ttl,
             "COMMAND": self.command,
-            "KEEPER": None if self.direct else load_program(__package__, "keeper.sh"),
+            "BUDGET": self.budget,
+            "KEEPER": None if self.direct else load_program(__package__, "bootstrap.sh"),
         }
         return [
             {"name": PREFIX + key, "value": literal(str(value))} for key, value in values.items() if value is not None
@@ -75,9 +78,8 @@ def read_marks(spec: Json) -> Marks | None:
         lease, ttl = (int(values[key]) if key in values else None for key in ("LEASE", "TTL"))
     except ValueError:
         return None
-    return Marks(
-        values["SESSION"], values["ROLE"], values["NAME"], values.get("TARGET"), lease, ttl, values.get("COMMAND")
-    )
+    target, command, budget = map(values.get, ("TARGET", "COMMAND", "BUDGET"))
+    return Marks(values["SESSION"], values["ROLE"], values["NAME"], target, lease, ttl, command, budget)
 
 
 def is_disposable(pod: Pod, session: str) -> bool:

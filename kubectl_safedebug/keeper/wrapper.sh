@@ -1,25 +1,30 @@
-# shellcheck shell=sh
-# Runs one command through exec: MARK INPUT TARGET_PID COMMAND...
+# shellcheck shell=sh source-path=SCRIPTDIR
+# Runs one command through exec: MARK INPUT TARGET_PID LEDGER COMMAND...
 #
 # Exec cannot send a signal, and its `Success` does not prove that all output arrived. So this says its PID, marks the
 # end of both streams with the exit code, and stays until the client has those marks and the keeper sends SIGUSR1.
 # It runs nothing before the client's first line, so an exec whose handshake was lost is safe to try again.
 
-_mark=$1 _input=$2
+_mark=$1 _input=$2 _ledger=$4
 unset SAFEDEBUG_WRAPPER SAFEDEBUG_KEEPER SAFEDEBUG_COMMAND TARGET_PID TARGET_ROOT
 if [ -d "/proc/$3/root/." ]; then export TARGET_PID="$3" TARGET_ROOT="/proc/$3/root"; fi
-shift 3
+[ -z "$SAFEDEBUG_REAPER" ] || export SAFEDEBUG_REAPER SAFEDEBUG_PARENT="$$ $1"
+shift 4
 
 # Our own `Killed` and `Terminated` notes must not get into the command's stderr.
 exec 3>&2 2>/dev/null
+printf safedebug-run >/proc/self/comm
 trap : HUP INT QUIT TERM
 trap '_over=1' USR1
 _over=''
 
+. ./confine.sh
+
 mark() { printf '\036%s%s;' "$_mark" "$1"; }
 
 run() {
-  (exec "$@" 2>&3 3>&-)
+  # shellcheck disable=SC2086
+  ([ "$_ledger" = - ] || confine "$_ledger"; exec $_nice "$@" 2>&3 3>&-)
   _code=$?
   # A command that the keeper ended did not finish, so it gets no exit code.
   [ -z "$_over" ] || exit 1
@@ -41,4 +46,4 @@ case $_input in
   framed) unframe 3>&- | run "$@" ;;
   *) run "$@" ;;
 esac
-[ "$_over" ] || kill -STOP $$
+until [ "$_over" ]; do kill -STOP $$; done

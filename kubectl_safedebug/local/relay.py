@@ -11,7 +11,7 @@ from functools import partial
 from kubectl_safedebug.base.background import in_background
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded, SafedebugError
-from kubectl_safedebug.base.process import Process, Sink
+from kubectl_safedebug.base.process import INTERRUPT_SECONDS, Process, Sink, drain
 from kubectl_safedebug.local import terminal
 from kubectl_safedebug.local.stdio import Source
 
@@ -44,6 +44,12 @@ def relay(
         with deadline.cancellation.waking(woken.set):
             while not (woken.wait(deadline.remaining()) or deadline.expired):
                 pass
+        if deadline.cancellation.by_keyboard and process.interrupt():
+            grace = Deadline.after(INTERRUPT_SECONDS)
+            with suppress(TimeoutError):
+                if output.exception(grace.remaining()):
+                    drain(process, lambda *_: None, grace)
+            raise Cancelled
         if not output.done():
             deadline.raise_if_cancelled()
             raise failures[0] if failures else DeadlineExceeded("The command did not end in time.", "Wait for longer.")

@@ -2,11 +2,12 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kubectl_safedebug.base.options import DEFAULT_IMAGE, Options, Sidecar
-from kubectl_safedebug.base.pod import Json
+from kubectl_safedebug.base.pod import Json, Pod
 from kubectl_safedebug.keeper.marks import KEEPER_COMMAND, PREFIX, Marks, literal, whole_seconds
+from kubectl_safedebug.plan.budget import ContainerBudget
 from kubectl_safedebug.plan.sharing import Shared
 from kubectl_safedebug.plan.validation import runs_direct
 
@@ -15,6 +16,7 @@ from kubectl_safedebug.plan.validation import runs_direct
 class PlannedContainer:
     spec: Json
     marks: Marks
+    budget: ContainerBudget
     ready: str | None = None
 
     @property
@@ -26,6 +28,7 @@ class PlannedContainer:
 class Setting:
     """What all containers of one debug session have in common."""
 
+    pod: Pod
     session: str
     options: Options
     security: Json
@@ -36,7 +39,16 @@ class Setting:
 
 def planned_containers(setting: Setting, existing: Json | None = None) -> tuple[PlannedContainer, ...]:
     """`existing` is a copy's own container, which becomes the debug container."""
-    return (*(_sidecar(setting, sidecar) for sidecar in setting.options.sidecars), _debug(setting, existing or {}))
+    unmarked = [*(_sidecar(setting, sidecar) for sidecar in setting.options.sidecars), _debug(setting, existing or {})]
+    # A run goes on past a risk only with consent, so its marks may say that it has that.
+    guarded = [each for each in unmarked if not each.marks.direct][-1:]
+    accepted = [resource for each in guarded for resource, _ in each.budget.risks(setting.options)]
+    return tuple(_marked(each, each.budget.mark(setting.options, accepted)) for each in unmarked)
+
+
+def _planned(setting: Setting, spec: Json, marks: Marks, ready: str | None = None) -> PlannedContainer:
+    budget = ContainerBudget(setting.pod, spec, marks.target, ephemeral=setting.ephemeral)
+    return PlannedContainer(spec, marks, budget, ready)
 
 
 def _sidecar(setting: Setting, sidecar: Sidecar) -> PlannedContainer:
@@ -45,7 +57,7 @@ def _sidecar(setting: Setting, sidecar: Sidecar) -> PlannedContainer:
     spec = _common(setting, {"name": f"{sidecar.name}-{setting.session}", "image": sidecar.image}, marks)
     if sidecar.direct and sidecar.command:
         spec["command"] = _literals(shlex.split(sidecar.command))
-    return PlannedContainer(_marked(spec, marks), marks, sidecar.ready)
+    return _planned(setting, spec, marks, sidecar.ready)
 
 
 def _debug(setting: Setting, existing: Json) -> PlannedContainer:
@@ -66,7 +78,7 @@ def _debug(setting: Setting, existing: Json) -> PlannedContainer:
         from kubectl_safedebug.plan.custom import apply_custom
 
         spec = apply_custom(spec, options.custom)
-    return PlannedContainer(_marked(spec, marks), marks)
+    return _planned(setting, spec, marks)
 
 
 def _marks(setting: Setting, role: str, name: str, target: str | None, direct: bool, command: str | None) -> Marks:
@@ -97,13 +109,14 @@ def _as_main_process(spec: Json, options: Options) -> Json:
     return spec | {key: True for key, wanted in streams.items() if wanted}
 
 
-def _marked(spec: Json, marks: Marks) -> Json:
+def _marked(container: PlannedContainer, budget: str | None) -> PlannedContainer:
     """Last, so that --custom cannot take the keeper or the marks away."""
-    env = [entry for entry in spec.get("env") or [] if not entry["name"].startswith(PREFIX)]
-    spec = spec | {"env": env + marks.env()}
-    if marks.direct:
-        return spec
-    return _without(spec, "args", "stdinOnce", "tty") | {"command": _literals(KEEPER_COMMAND), "stdin": True}
+    marks = container.marks if container.marks.direct else replace(container.marks, budget=budget)
+    env = [entry for entry in container.spec.get("env") or [] if not entry["name"].startswith(PREFIX)]
+    spec = container.spec | {"env": env + marks.env()}
+    if not marks.direct:
+        spec = _without(spec, "args", "stdinOnce", "tty") | {"command": _literals(KEEPER_COMMAND), "stdin": True}
+    return replace(container, spec=spec, marks=marks)
 
 
 def _literals(words: Sequence[str]) -> list[str]:

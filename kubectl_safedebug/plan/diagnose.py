@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
 from kubectl_safedebug.base.pod import Json, Pod
 from kubectl_safedebug.keeper.marks import Marks
+from kubectl_safedebug.plan.application import ends
+from kubectl_safedebug.plan.budget import COPY_INSTEAD, ways_on
 
 # A registry that says one of these will say it again. The words are whole, since an image's name may hold digits.
 _PULL_REFUSED = re.compile(
@@ -109,14 +111,23 @@ def why_ended(before: Pod, now: Pod | None, name: str, marks: Marks, word: str =
         )
     if word == "stop":
         return SafedebugError("stopped", f"{name} was stopped from elsewhere.", "Start a new debug session.")
+    if word == "over-budget":
+        return SafedebugError("over-budget", f"{name} was ended, since it went past its budget.", ways_on("disk"))
+    if word == "unguarded":
+        return SafedebugError(
+            "unguarded",
+            f"{name} ended, since the guard that holds it to its budget was killed or could not run.",
+            f"It must be able to tell our processes from others, and to write to /dev/shm or /tmp. {COPY_INSTEAD}",
+        )
     if word == "no-sleep":
         return SafedebugError("no-shell", f"The image of {name} has no `sleep`.", "Use another image, or --direct.")
     if failure := pod_failure(now or before, gone=now is None):
         return failure
     if now and marks.target and _restarted(before, now, marks.target):
+        how = "".join(f" ({end})" for end in ends(before, now) if end.container == marks.target)
         return SafedebugError(
             "target-restarted",
-            f"The target {marks.target} ended or restarted, which killed {name}.",
+            f"The target {marks.target} ended{how}, which killed {name}.",
             "Run it again. With --no-target, or in a sidecar, your work survives a restart.",
         )
     if state != "terminated":

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from kubectl_safedebug.base.errors import SafedebugError, UsageError
 from kubectl_safedebug.base.options import Options
+from kubectl_safedebug.base.outcome import Budget
 from kubectl_safedebug.base.pod import Json, Pod
 from kubectl_safedebug.plan import new_pods, security
 from kubectl_safedebug.plan.containers import PlannedContainer, Setting, planned_containers
-from kubectl_safedebug.plan.room import tight_limits
 from kubectl_safedebug.plan.security import Privilege
 from kubectl_safedebug.plan.sharing import Shared, share
 from kubectl_safedebug.plan.target import choose_target, default_container, is_windows, target_name
@@ -39,6 +39,20 @@ class Plan:
     def specs(self) -> list[Json]:
         return [container.spec for container in self.containers]
 
+    @property
+    def guarded(self) -> PlannedContainer | None:
+        """The container whose budget is shown: the debug container, unless that is direct."""
+        return next((each for each in reversed(self.containers) if not each.marks.direct), None)
+
+    @property
+    def budget(self) -> Budget:
+        """The most that it can turn out to be."""
+        return self.guarded.budget.at_most(self.guarded.marks.budget) if self.guarded else Budget()
+
+    @property
+    def learned_in_the_pod(self) -> list[str]:
+        return self.guarded.budget.learned_in_the_pod(self.guarded.marks.budget) if self.guarded else []
+
 
 def new_session_id(taken: Collection[str] = ()) -> str:
     while True:
@@ -54,10 +68,10 @@ def ephemeral_plans(
     _refuse_windows(is_windows(pod), f"Pod {pod.name}", options)
     target = choose_target(pod, options)
     shared = share(pod, target.name, options, imported_names)
-    warnings = (*filter(None, [target.left_out]), *shared.skipped, *tight_limits(pod))
+    warnings = (*filter(None, [target.left_out]), *shared.skipped)
     plans = []
     for privilege in _privileges(pod, target.visible, options, cautious):
-        containers = planned_containers(Setting(session, options, privilege.context, shared, target.visible))
+        containers = planned_containers(Setting(pod, session, options, privilege.context, shared, target.visible))
         plan = Plan(session, pod.namespace, pod.name, containers, privilege.description, target.visible)
         plans.append(replace(plan, warnings=warnings + _warnings(containers, pod, can_delete=False)))
     return plans
@@ -91,7 +105,7 @@ def copy_plans(
     plans = []
     for privilege in privileges:
         containers = planned_containers(
-            Setting(session, options, privilege.context, shared, target, ephemeral), existing
+            Setting(pod, session, options, privilege.context, shared, target, ephemeral), existing
         )
         if ephemeral:
             # The copy shares its processes, and a target that is not running would keep us from starting.
@@ -118,7 +132,7 @@ def node_plan(node: str, namespace: str, options: Options, session: str, *, wind
     privilege = security.named_profile(profile, pod, None, options.run_as, node=True)
     mounts = share(pod, None, options, ()).mounts
     shared = Shared(mounts=[new_pods.HOST_ROOT, *mounts] if "volumes" in pod.spec else mounts)
-    containers = planned_containers(Setting(session, options, privilege.context, shared, None, ephemeral=False))
+    containers = planned_containers(Setting(pod, session, options, privilege.context, shared, None, ephemeral=False))
     manifest = new_pods.with_containers(bare, [container.spec for container in containers])
     warnings = _warnings(containers, pod, can_delete=True)
     return Plan(session, namespace, pod.name, containers, privilege.description, None, manifest, False, None, warnings)
@@ -199,7 +213,7 @@ def _copy_warnings(original: Pod, pod: Pod, options: Options) -> tuple[str, ...]
 
 
 def _warnings(containers: tuple[PlannedContainer, ...], pod: Pod, can_delete: bool) -> tuple[str, ...]:
-    end = "it ends with its pod" if can_delete else "it has no lease or TTL, we cannot stop it"
+    end = "it ends with its pod" if can_delete else "it has no lease, TTL or budget, we cannot stop or guard it"
     warnings = [
         f"{container.name} is direct: {end}, and its output goes to the pod's log."
         for container in containers

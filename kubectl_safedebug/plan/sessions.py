@@ -101,7 +101,9 @@ def _container(pod: Pod, spec: Json, marks: Marks | None) -> FoundContainer:
     ended = state == "terminated" or pod.phase in ("Succeeded", "Failed")
     waiting = "starting" if reason in _ON_ITS_WAY else "failing"
     summary = "ended" if ended else "stopping" if pod.deleting else "running" if state == "running" else waiting
-    return FoundContainer(spec["name"], spec.get("image", ""), marks, summary, reason, _time(details.get("startedAt")))
+    return FoundContainer(
+        spec["name"], spec.get("image", ""), marks, summary, reason, parse_time(details.get("startedAt"))
+    )
 
 
 def _session(pod: Pod, session: str, containers: list[FoundContainer]) -> FoundSession:
@@ -112,7 +114,7 @@ def _session(pod: Pod, session: str, containers: list[FoundContainer]) -> FoundS
     state = next((each for each in ("running", "starting", "stopping", "failing") if each in states), "ended")
     starts = [each.started for each in containers if each.started]
     ends = [each.expires for each in containers if each.expires]
-    if owns_pod and (pod_started := _time(pod.status.get("startTime"))):
+    if owns_pod and (pod_started := parse_time(pod.status.get("startTime"))):
         starts.append(pod_started)
         if state != "ended" and (seconds := pod.spec.get("activeDeadlineSeconds")):
             ends.append(pod_started + seconds)
@@ -120,7 +122,7 @@ def _session(pod: Pod, session: str, containers: list[FoundContainer]) -> FoundS
     return FoundSession(pod.namespace, pod.name, session, tuple(containers), owns_pod, state, started, expires)
 
 
-def _time(text: object) -> float | None:
+def parse_time(text: object) -> float | None:
     try:
         moment = datetime.fromisoformat(str(text)).timestamp()
     except ValueError:

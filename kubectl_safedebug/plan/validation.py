@@ -10,6 +10,7 @@ from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.base.option_table import PROFILES, PULL_POLICIES, VERIFY_MODES
 from kubectl_safedebug.base.options import Options, Sidecar
 from kubectl_safedebug.keeper.marks import PREFIX
+from kubectl_safedebug.plan.budget import check_budget_options
 from kubectl_safedebug.plan.references import is_object_name
 from kubectl_safedebug.plan.security import parse_run_as
 from kubectl_safedebug.plan.sharing import parse_mount
@@ -35,12 +36,14 @@ _COPY_ONLY = (
     "keep_startup",
     "keep_init_containers",
 )
+_BUDGET = ("max_memory", "max_disk", "max_cpu")
 _DEFAULTS = Options()
 
 
 def check_options(options: Options, *, node: bool = False) -> None:
     _check_values(options)
     _check_times(options)
+    check_budget_options(options)
     for sidecar in options.sidecars:
         _check_sidecar(sidecar)
     if twice := [name for name, count in Counter(each.name for each in options.sidecars).items() if count > 1]:
@@ -161,6 +164,7 @@ def _check_direct(options: Options, creates_pod: bool) -> None:
     if not creates_pod:
         flags += _changed(options, "command_timeout")
     if all(sidecar.direct for sidecar in options.sidecars):
+        flags += _changed(options, *(name for name in _BUDGET if getattr(options, name) != "none"))
         flags += _changed(options, "lease") if creates_pod else _changed(options, "lease", "ttl", "keep")
     if flags:
         raise UsageError(

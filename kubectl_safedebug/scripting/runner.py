@@ -7,10 +7,10 @@ from typing import Protocol
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.durations import format_duration
-from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
+from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded, SafedebugError
 from kubectl_safedebug.base.events import Notify, StepFinished
 from kubectl_safedebug.base.outcome import StepResult
-from kubectl_safedebug.base.process import STDERR, STDOUT, Process, Sink, Workplace
+from kubectl_safedebug.base.process import STDERR, STDOUT, Process, Sink, Workplace, pass_on_ctrl_c
 from kubectl_safedebug.base.text import last_lines, printable
 from kubectl_safedebug.scripting.masking import Masker
 from kubectl_safedebug.scripting.patterns import Pattern
@@ -140,10 +140,15 @@ def _perform(stage: Stage, step: Step, deadline: Deadline, shown: _Shown) -> tup
         ["sh", "-c", step.command], deadline.within(_LONGEST_OUTAGE), stdin=bool(terminal), terminal=terminal
     )
     with closing(process):
-        if isinstance(step, Run):
-            problem = _run(step, process, deadline, shown)
-        else:
-            problem = _converse(step, process, deadline, shown)
+        try:
+            if isinstance(step, Run):
+                problem = _run(step, process, deadline, shown)
+            else:
+                problem = _converse(step, process, deadline, shown)
+        except Cancelled:
+            if deadline.cancellation.by_keyboard:
+                pass_on_ctrl_c(process, shown.write)
+            raise
         exit_code = process.exit_code
     if problem and exit_code is None and deadline.expired:
         raise _out_of_time(step)

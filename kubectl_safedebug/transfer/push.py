@@ -20,6 +20,7 @@ from kubectl_safedebug.transfer.progress import Progress, some_of
 from kubectl_safedebug.transfer.sources import Source, opened, unreadable, walk
 from kubectl_safedebug.transfer.specs import PushSpec
 
+_BLOCK = 4096
 _ELSEWHERE = "Push to a folder such as /tmp or /dev/shm, or mount a volume with --mount VOLUME:PATH:rw."
 _REFUSALS = (
     (b"Read-only file system", "read-only", _ELSEWHERE),
@@ -46,6 +47,11 @@ def planned_files(spec: PushSpec) -> Iterator[tuple[Path, str]]:
     for source in walk(spec.local):
         if not (source.special or stat.S_ISDIR(source.facts.st_mode)):
             yield source.path, spec.remote + source.inside
+
+
+def room_needed(spec: PushSpec) -> int:
+    """In whole blocks, since many small files take more than their bytes."""
+    return sum(-(-source.facts.st_size // _BLOCK) * _BLOCK for source in walk(spec.local))
 
 
 def push(place: Workplace, spec: PushSpec, cancellation: Cancellation, notify: Notify) -> None:
@@ -94,7 +100,7 @@ def _attempt(
     top = next(sources)
     kind = "folder" if stat.S_ISDIR(top.facts.st_mode) else "file"
     name = os.fsencode(spec.local.name).decode(errors="replace")
-    command = remote.shell("unpack.sh", kind, spec.remote, name, f".safedebug-{os.urandom(6).hex()}")
+    command = remote.shell("unpack.sh", kind, spec.remote, name, f".safedebug-{os.urandom(6).hex()}", spec.notes or "-")
     progress.done = 0
     with remote.running(place, command, deadline, stdin=True) as output:
         with suppress(BrokenPipeError), closing(_archive(chain([top], sources), progress.advance, deadline)) as pieces:

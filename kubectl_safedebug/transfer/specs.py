@@ -1,6 +1,7 @@
 """What `--collect` and `--push` were given, as values."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,12 @@ class PushSpec:
     local: Path
     remote: str
     """Never ends in a slash, unless it is the root."""
+    notes: str | None = None
+    """A file in the container, in which the keeper is told what to remove at its end."""
+
+    @property
+    def leaves_our_container(self) -> bool:
+        return bool(re.match(r"/+proc/+[0-9]+/+(root|cwd)(/|$)", self.remote))
 
 
 def parse_collect(text: str, sidecars: Sequence[str]) -> CollectSpec:
@@ -49,6 +56,11 @@ def parse_push(text: str) -> PushSpec:
     if colon < 1 or "\0" in text:
         raise UsageError(f"Cannot push {text!r}: it needs a local path, a colon and a remote path.", fix)
     local, remote = Path(os.path.expanduser(drive + rest[:colon])), rest[colon + 1 :]
+    if (rest[:colon].endswith(":target") and not local.exists()) or re.match(r"\$\{?TARGET_ROOT\b", remote):
+        raise UsageError(
+            f"Cannot push {text!r}: nothing is pushed into the target, whose files are the application's.",
+            "Push to the debug container, as in ./probe.sh:/tmp/, or to a volume with --mount VOLUME:PATH:rw.",
+        )
     if remote.endswith("/"):
         remote += os.path.basename(os.path.abspath(local))
     _check_remote(remote, f"Cannot push {text!r}", fix)

@@ -1,8 +1,10 @@
 # shellcheck shell=sh
-# unpack.sh file|folder PATH NAME STAGE: takes an archive of `top` and then `whole` from stdin, and makes `top` PATH.
-# A file whose PATH is a folder goes into it, as NAME.
+# unpack.sh file|folder PATH NAME STAGE NOTES: takes an archive of `top` and then `whole` from stdin, and makes `top` PATH.
+# A file whose PATH is a folder goes into it, as NAME. NOTES, unless it is -, lists for the keeper what it may remove.
 export LC_ALL=C
 unset TAR_OPTIONS
+notes=$5
+note() { [ "$notes" = - ] || find "$@" -exec stat -c '%i %s.%Y' {} + >>"$notes"; }
 case $2 in /*) path=$2 ;; *) path=./$2 ;; esac
 [ "$1" = file ] && [ -d "$path" ] && path=$path/$3
 
@@ -10,7 +12,9 @@ case $2 in /*) path=$2 ;; *) path=./$2 ;; esac
 if [ -d "$path" ]; then stage=$path/$4; else stage=${path%/*}/$4; fi
 trap 'rm -rf "$stage"' EXIT
 trap 'exit 1' HUP INT PIPE TERM
-mkdir -p "${stage%/*}/" && mkdir -m 700 "$stage" || exit
+missing='' above=${stage%/*}
+while [ ! -e "$above/" ] && [ "$above" != "${above%/*}" ]; do missing=$above above=${above%/*}; done
+mkdir -p "${stage%/*}/" && { [ -z "$missing" ] || note "$missing"; } && mkdir -m 700 "$stage" || exit
 
 # A cut connection looks like the end of input. Only the last member proves that all before it came in full.
 # The client reads only once it has sent everything, so tar's complaints wait until then, or they could block it.
@@ -18,6 +22,7 @@ if ! complaints=$(umask 0 && exec tar xof - -C "$stage" 2>&1) || [ ! -e "$stage/
     printf '%.2000s\n' "$complaints" >&2
     exit 1
 fi
+note "$stage/top" || exit
 
 # merge FROM TO: folders that exist stay as they are; everything else is moved.
 # shellcheck disable=SC2016

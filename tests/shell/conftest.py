@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from kubectl_safedebug.keeper.marks import KEEPER_COMMAND, Marks
+from kubectl_safedebug.keeper.program import keeper_line
 from lab.settings import Lab
 
 
@@ -24,7 +25,7 @@ def environment(request, tmp_path):
 
 
 class Keeper:
-    def __init__(self, environment, folder, *, lease=60, ttl=600, command=None, launcher=()):
+    def __init__(self, environment, folder, *, lease=60, ttl=600, command=None, launcher=(), guard=None, load=True):
         marks = Marks("abcde", "sidecar", "side", None, lease, ttl, command)
         variables = {entry["name"]: entry["value"].replace("$$", "$") for entry in marks.env()}
         self.process = subprocess.Popen(
@@ -37,6 +38,8 @@ class Keeper:
             stderr=subprocess.PIPE,
             start_new_session=True,
         )
+        if load:
+            self.process.stdin.write(keeper_line(guard))
 
     def send(self, verb, argument="-"):
         self.process.stdin.write(f"{verb} token {argument} .\n".encode())

@@ -61,5 +61,5 @@ def test_a_command_that_the_keeper_ends_gets_no_exit_code(start, make_keeper):
     keeper, process = make_keeper(), start(["sh", "-c", "echo begun >&2; exec sleep 600"])
     process.stdin.write(GO)
     assert process.stderr.readline() == b"begun\n"
-    assert keeper.ask("end", process.pid) == ["end", "token"]
+    assert keeper.ask("end", process.pid) == ["end", "token", "0"]
     assert [mark.kind for mark in until_end_mark(process.stdout)[1]] == ["P", "B"]

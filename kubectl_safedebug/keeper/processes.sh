@@ -1,0 +1,119 @@
+# shellcheck shell=sh
+# Finding and ending the processes of our container. PID 1 is usually the application, so each must be proven ours.
+#
+# Our own programs go by name: `safedebug` for the keeper and the guard, `safedebug-run` for the parent of a command.
+# shellcheck disable=SC2034,SC2086,SC2154,SC3013
+
+say() { echo "safedebug: $*" >&3; }
+pause() { sleep "${1:-0.02}" || sleep 1; }
+alive() { read -r _ _ _state _ <"/proc/$1/stat" && [ "$_state" != Z ]; }
+among() { case " $2 " in *" $1 "*) ;; *) return 1 ;; esac; }
+
+# Sets $_now in seconds, and $_ms.
+clock() {
+  IFS='. ' read -r _now _ms _ </proc/uptime
+  _ms=$((_now * 1000 + 1${_ms}0 - 1000))
+}
+
+inspect() {
+  read -r _stat <"/proc/$1/stat" || return
+  _name=${_stat#*\(}
+  set -- ${_stat##*) }
+  _state=$1 _parent=$2 _group=$3 _session=$4 _tty=$5 _foreground=$6
+  _threads=${18} _born=${20} _caught=${32} _processor=${37}
+}
+
+below() {
+  _pids=''
+  while [ $# -gt 0 ]; do
+    for _list in "/proc/$1"/task/*/children; do
+      _kids=''
+      read -r _kids <"$_list"
+      _pids="$_pids $_kids"
+      set -- "$@" $_kids
+    done
+    shift
+  done
+}
+
+# Version 2 lists a process of another PID namespace as 0.
+in_cgroup() {
+  _pids=''
+  while read -r _each; do [ "$_each" = 0 ] || _pids="$_pids $_each"; done <"$1/cgroup.procs"
+}
+
+# find_cgroup PID CONTROLLER ROOT: sets $_cgroup. A privileged container sees the node's whole tree, and any other has
+# its own group at the top of its mount.
+find_cgroup() {
+  _v1='' _v2=''
+  while IFS=: read -r _ _names _path; do
+    case ,$_names, in ,,) _v2=$_path ;; *,$2,*) _v1=$_path; break ;; esac
+  done <"/proc/$1/cgroup"
+  for _cgroup in "/sys/fs/cgroup/$2$_v1" "$3/sys/fs/cgroup/$2" "/sys/fs/cgroup$_v2" "$3/sys/fs/cgroup"; do
+    in_cgroup "$_cgroup"
+    among "$1" "$_pids" && return
+  done
+  _cgroup=''
+  return 1
+}
+
+# Every process of the container, as $_container knows them: by its cgroup, its mounts, or not at all.
+members() {
+  case $_container in
+    /*) in_cgroup "$_container" ;;
+    mounts)
+      _pids=''
+      for _each in /proc/[0-9]*; do
+        if [ "$_each/ns/mnt" -ef /proc/self/ns/mnt ]; then _pids="$_pids ${_each#/proc/}"; fi
+      done
+      ;;
+    *) below $_job $_wrappers ;;
+  esac
+}
+
+# Divides $_pids into the user's $_work, the $_shells that reaper.sh has prepared, and our $_runners.
+sort_out() {
+  _work='' _shells='' _runners=''
+  for _each in $_pids; do
+    among "$_each" "$_keeper $_work $_shells" && continue
+    { inspect "$_each" && [ "$_state" != Z ] && [ "$_born" -ge "$_keeper_born" ]; } || continue
+    _above=''
+    read -r _above <"/proc/$_parent/comm"
+    # As PID 1 the keeper also adopts orphans. Its own child is a `sleep`.
+    [ "$_parent" != 1 ] || case $_session/$_name in 1/sleep\)*) ;; *) _above='' ;; esac
+    case $_above/$_name in
+      safedebug/* | */safedebug\)*) ;;
+      */safedebug-run\)*) _runners="$_runners $_each" ;;
+      # It catches SIGURG, and has no plans of its own for SIGTERM.
+      */sh\)*) if [ $((_caught & 0x404000)) = 4194304 ]; then _shells="$_shells $_each"; else _work="$_work $_each"; fi ;;
+      *) _work="$_work $_each" ;;
+    esac
+  done
+}
+
+# halt SIGNAL SECONDS LISTER...: ends what LISTER puts into $_pids, by SIGKILL after SECONDS. Fails if any is left.
+# Parents of ours go last, so that they can reap: an orphan would become the application's zombie.
+halt() {
+  _signal=$1 _grace=$2 _pause=0.002
+  shift 2
+  "$@"
+  sort_out
+  kill -URG $_shells
+  kill "-$_signal" $_work
+  kill -CONT $_work $_shells $_runners
+  clock
+  _limit=$((_ms + _grace * 1000))
+  while [ "$_work$_shells" ]; do
+    [ "$_ms" -lt $((_limit + 3000)) ] || return
+    [ "$_ms" -lt $((_limit + 1000)) ] || kill -KILL $_shells
+    [ "$_ms" -lt "$_limit" ] || kill -KILL $_work
+    kill -USR1 "$_keeper"
+    pause "$_pause"
+    _pause=0.02
+    "$@"
+    # A child whose parent has just ended is no longer below anything of ours.
+    _pids="$_pids $_work $_shells"
+    sort_out
+    clock
+  done
+}
