@@ -14,7 +14,6 @@ from kubectl_safedebug.base.text import printable
 from kubectl_safedebug.cluster.access import Access
 from kubectl_safedebug.cluster.calls import Call
 from kubectl_safedebug.cluster.errors import Unreachable
-from kubectl_safedebug.cluster.official import socket_options
 from kubectl_safedebug.cluster.proxies import address_of, basic_login, choose_proxy, shown
 from kubectl_safedebug.cluster.tls import client_context
 
@@ -22,6 +21,8 @@ _STEP_TIMEOUT = 15
 _TIMEOUT_WITH_ADDRESSES_LEFT = 3
 _LONGEST_HEAD = 64 << 10
 _PROXY_FIX = "Check proxy-url in the kubeconfig, or HTTPS_PROXY and NO_PROXY, and the proxy's password."
+# No delay for keystrokes, and client-go's keepalive. macOS calls the idle time TCP_KEEPALIVE.
+_TCP_OPTIONS = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 9}
 
 
 class Route:
@@ -153,9 +154,10 @@ def _dial(address: tuple[str, int], call: Call) -> socket.socket:
 
 def _tuned(connection: socket.socket, call: Call) -> socket.socket:
     call.uses(connection)
-    for option in socket_options():
-        with suppress(OSError):
-            connection.setsockopt(*option)
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _TCP_OPTIONS.items():
+        with suppress(AttributeError, OSError):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
     return connection
 
 

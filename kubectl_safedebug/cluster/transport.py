@@ -1,6 +1,7 @@
 """One authenticated request, sent once, over connections that are kept for the next."""
 
 import http.client
+import json
 import logging
 import re
 import threading
@@ -21,7 +22,6 @@ from kubectl_safedebug.base.text import printable
 from kubectl_safedebug.cluster.calls import Call
 from kubectl_safedebug.cluster.credentials import Credentials, Identity
 from kubectl_safedebug.cluster.errors import CHECK_THE_WAY, Unanswered, Unreachable, from_answer
-from kubectl_safedebug.cluster.official import ApiException, Rest
 from kubectl_safedebug.cluster.proxies import basic_login
 from kubectl_safedebug.cluster.route import Route, cause
 
@@ -33,7 +33,7 @@ Query = Mapping[str, str] | Sequence[tuple[str, str]]
 _LONGEST_IDLE = 25
 _KEPT_CONNECTIONS = 32
 _LONGEST_LINE = 16 << 20
-_NETWORK_ERRORS = (OSError, http.client.HTTPException, urllib3.exceptions.HTTPError, ApiException)
+_NETWORK_ERRORS = (OSError, http.client.HTTPException, urllib3.exceptions.HTTPError)
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 _call: ContextVar[Call] = ContextVar("call")
 
@@ -170,9 +170,9 @@ class Transport:
             target = f"http://{self.route.host_header}{target}"
             if login := basic_login(self.route.proxy):
                 headers["Proxy-Authorization"] = login
-        timeouts = (silence, silence) if silence else None
-        sent = Rest(self._pool_for(identity)).request(request.method, target, headers, request.body, None, timeouts)
-        response: urllib3.BaseHTTPResponse = sent.response
+        body = None if request.body is None else json.dumps(request.body)
+        pool = self._pool_for(identity)
+        response = pool.urlopen(request.method, target, body, headers, timeout=silence, preload_content=False)
         if not silence or response.status >= 300:
             response.read(cache_content=True)
         return response

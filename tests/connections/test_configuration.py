@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import threading
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -119,14 +120,33 @@ def test_a_name_cannot_add_a_query():
     assert resource_path("jobs", "shop", "a?b#c", group="batch") == "/apis/batch/v1/namespaces/shop/jobs/a%3Fb%23c"
 
 
-def test_the_kubernetes_package_is_not_loaded_whole_yet_works_for_a_script_that_wants_it():
+def test_a_plain_run_does_not_load_the_kubernetes_package(world):
+    world.configure()
     program = """
-import sys, kubectl_safedebug.cluster.stream
-assert not {"kubernetes.config", "yaml", "websocket"} & sys.modules.keys()
-import kubernetes
-from kubernetes import watch
-from kubernetes.utils import create_from_yaml, parse_quantity
-assert callable(create_from_yaml) and callable(kubernetes.config.load_kube_config) and watch.Watch
-print(parse_quantity("1Ki"))
+import sys, kubectl_safedebug.api, kubectl_safedebug.cluster.stream
+assert not {"yaml", "websocket"} & sys.modules.keys()
+from tests.connections.probe import Cluster, connect, visit
+visit(connect(Cluster()))
+print([name for name in sys.modules if name.startswith(("kubernetes", "pydantic"))])
 """
-    assert subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, check=True).stdout == b"1024\n"
+    assert _output_of(program) == "[]\n"
+
+
+def test_our_caller_can_import_kubernetes_from_threads():
+    program = """
+import threading, kubectl_safedebug.cluster.stream
+from concurrent.futures import ThreadPoolExecutor
+together = threading.Barrier(8)
+def use(_):
+    together.wait()
+    import kubernetes
+    assert callable(kubernetes.config.load_kube_config) and callable(kubernetes.utils.create_from_yaml)
+    return kubernetes.watch.Watch and kubernetes.utils.parse_quantity("1Ki")
+print(sum(ThreadPoolExecutor(8).map(use, range(8))))
+"""
+    assert _output_of(program) == "8192\n"
+
+
+def _output_of(program):
+    root = Path(__file__).parents[2]
+    return subprocess.check_output([sys.executable, "-c", program], cwd=root, text=True)
