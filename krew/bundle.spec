@@ -8,17 +8,19 @@ from PyInstaller.building.build_main import Analysis
 from krew import PROGRAM, ROOT, contents
 from krew.licences import copy_licences
 
+used, unused = contents.kubernetes_modules()
 found = Analysis(
     [str(ROOT / "krew" / "entry.py")],
     pathex=[str(ROOT)],
-    hiddenimports=contents.own_modules(),
+    hiddenimports=[*contents.own_modules(), *used],
     datas=contents.own_data(),
     noarchive=True,  # Plain .pyc files load sooner than compressed ones.
-    excludes=[*contents.UNUSED, *contents.unused_kubernetes()],
+    excludes=[*contents.UNUSED, *unused],
 )
 first = [("before_bootstrap", str(ROOT / "krew" / "before_bootstrap.py"), "PYSOURCE")]
-# These hooks slow every start, and we neither read our own source nor list our modules.
-scripts = [script for script in found.scripts if script[0] not in ("pyi_rth_inspect", "pyi_rth_pkgutil")]
+# These hooks slow every start, and we do not read our own source, list our modules or start Python again.
+idle_hooks = ("pyi_rth_inspect", "pyi_rth_pkgutil", "pyi_rth_multiprocessing")
+scripts = [script for script in found.scripts if script[0] not in idle_hooks]
 program = EXE(first, PYZ(found.pure), scripts, exclude_binaries=True, name=PROGRAM, upx=False)
 folder = COLLECT(program, found.binaries, found.datas, name=PROGRAM, strip=sys.platform == "linux", upx=False)
 

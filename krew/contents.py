@@ -6,13 +6,14 @@ import sys
 from pathlib import Path
 
 from krew import ROOT
+from kubectl_safedebug.plan.container_fields import container_fields
 
 _PACKAGE = ROOT / "kubectl_safedebug"
 
 UNUSED = (
     # Optional for the libraries that name them, and each would bring a native library or a start-up hook.
     *("_bz2", "_curses", "_decimal", "_lzma", "_sqlite3", "_tkinter", "_uuid", "_zstd", "pyexpat", "readline"),
-    *("asyncio", "distutils", "multiprocessing", "packaging", "pkg_resources", "pydoc", "setuptools", "unittest"),
+    *("asyncio", "distutils", "packaging", "pkg_resources", "setuptools", "unittest"),
 )
 
 
@@ -27,19 +28,19 @@ def own_data() -> list[tuple[str, str]]:
     return [(str(path), str(path.parent.relative_to(ROOT))) for path in files]
 
 
-def unused_kubernetes() -> list[str]:
-    """Its `__init__` names every API and model, so ask a real import which few modules we load.
+def kubernetes_modules() -> tuple[list[str], list[str]]:
+    """Those that we use, and the rest. It names every API and model and loads them by name, so ask a real import.
 
     This also imports what we import late, so that a package missing from requirements.txt fails the build.
     """
-    for name in own_modules():
+    for name in (*own_modules(), *_third_party_imports()):
         importlib.import_module(name)
-    for name in _third_party_imports():
-        importlib.import_module(name)
+    container_fields()
     top = Path(sys.modules["kubernetes"].__path__[0])
     paths = (path.relative_to(top.parent).with_suffix("") for path in top.rglob("*.py"))
     names = {".".join(path.parts).removesuffix(".__init__") for path in paths}
-    return sorted(name for name in names if name not in sys.modules and name.rpartition(".")[0] in sys.modules)
+    unused = (name for name in names - sys.modules.keys() if name.rpartition(".")[0] in sys.modules)
+    return sorted(names & sys.modules.keys()), sorted(unused)
 
 
 def _third_party_imports() -> set[str]:

@@ -6,7 +6,7 @@ from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.base.pod import Json
 from kubectl_safedebug.documents.nodes import Node
 from kubectl_safedebug.documents.parsing import load_document
-from kubectl_safedebug.plan.container_fields import ANY_KEY, CONTAINER, Shape
+from kubectl_safedebug.plan.container_fields import ANY_KEY, Shape, container_fields
 from kubectl_safedebug.plan.custom import FIXED, check_custom
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
@@ -16,7 +16,7 @@ def load_custom(path: str) -> Json:
     document = load_document(path)
     if isinstance(document.value, dict) and {"spec", "containers"} & document.value.keys():
         raise document.error("this describes a pod.", "--custom takes one container's fields, such as `env:`.")
-    custom = _mapping(document, CONTAINER, "a container")
+    custom = _mapping(document, container_fields(), "a container")
     for key, value in custom.items():
         try:
             check_custom({key: value})
@@ -32,7 +32,8 @@ def _mapping(node: Node, shape: dict[str, Shape], what: str) -> Json:
         if entry.value is None or (field is not str and entry.is_null):
             continue
         # What such a field holds does not matter, since it is refused.
-        typed[key] = bool(entry.value) if shape is CONTAINER and key in FIXED else _typed(entry, field, key)
+        refused = shape is container_fields() and key in FIXED
+        typed[key] = bool(entry.value) if refused else _typed(entry, field, key)
     return typed
 
 

@@ -6,7 +6,7 @@ from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.base.pod import Json
 from kubectl_safedebug.base.text import suggestion
 from kubectl_safedebug.keeper.marks import PREFIX
-from kubectl_safedebug.plan.container_fields import ANY_KEY, CONTAINER, Shape
+from kubectl_safedebug.plan.container_fields import ANY_KEY, Shape, container_fields
 
 FIXED = {
     "name": "Use -c NAME.",
@@ -24,7 +24,7 @@ _TYPE_NAMES: dict[object, str] = {str: "text", int: "a whole number", bool: "tru
 def check_custom(custom: Json) -> None:
     if isinstance(custom, dict) and (fixed := [key for key in FIXED if custom.get(key)]):
         raise UsageError(f"--custom cannot set {fixed[0]}.", FIXED[fixed[0]])
-    _check_shape(_without_fixed(custom) if isinstance(custom, dict) else custom, CONTAINER, "the container")
+    _check_shape(_without_fixed(custom) if isinstance(custom, dict) else custom, container_fields(), "the container")
     for key, merge_key in _MERGE_KEYS.items():
         if not all(item.get(merge_key) for item in custom.get(key) or []):
             raise UsageError(f"An item of {key} in --custom has no {merge_key}.", "Give each item one.")

@@ -94,6 +94,15 @@ def test_it_does_the_main_job(user, shared_pod):
     do_the_main_job(shared_pod, user.environment)
 
 
+def test_it_knows_the_fields_of_a_container(user, shared_pod):
+    (user.home / "custom.yaml").write_text("env: [{name: A, value: 010}]\nsecurityContext: {runAsGroup: '77'}")
+    words = ("safedebug", *shared_pod.arguments, "--custom=custom.yaml", "--", "sh", "-c", "echo $A; id -g")
+    done = user.kubectl(*words)
+    assert (done.stdout, "Warning:" in done.stderr) == ("010\n77\n", False)
+    (user.home / "custom.yaml").write_text("securityContext: {runAsgroup: 77}")
+    assert "Did you mean runAsGroup?" in user.kubectl(*words, code=125).stderr
+
+
 def test_it_runs_a_script_with_a_dialog_and_collects(user, shared_pod):
     dialog = [{"expect": "name:"}, {"send": "krew"}, {"expect": "hello krew"}]
     steps = [

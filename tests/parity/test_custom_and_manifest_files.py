@@ -34,6 +34,21 @@ def test_each_value_in_a_custom_file_gets_the_type_of_its_field(write):
     }
 
 
+def test_fields_newer_than_kubernetes_1_34_are_known(write):
+    text = "volumeMounts: [{name: a, mountPath: /a, bindMountOptions: [noexec]}]"
+    assert load_custom(write(text)) == {
+        "volumeMounts": [{"name": "a", "mountPath": "/a", "bindMountOptions": ["noexec"]}]
+    }
+
+
+def test_a_quantity_or_a_port_may_be_a_number_or_text(write):
+    text = "resources: {limits: {cpu: 1}, requests: {cpu: 5m}}\nstartupProbe: {httpGet: {port: web}}"
+    assert load_custom(write(text)) == {
+        "resources": {"limits": {"cpu": 1}, "requests": {"cpu": "5m"}},
+        "startupProbe": {"httpGet": {"port": "web"}},
+    }
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
