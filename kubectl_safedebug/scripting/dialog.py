@@ -1,6 +1,5 @@
 """A `spawn` step's turns. Patterns see plain text, and the user sees each line as the program left it."""
 
-import io
 import os
 from collections.abc import Callable
 from typing import Any
@@ -38,8 +37,7 @@ class _PlainSpawn(Spawn):
         while self.expect_list([TIMEOUT, *patterns], timeout=deadline.remaining(0.5)) == 0:
             if deadline.expired:
                 return False
-            self._before = io.StringIO()
-            self._before.write(self.buffer)
+            self.expect_exact("")  # Matches at the start of the search window, and so drops all before it.
         return True
 
     def show_rest(self) -> None:

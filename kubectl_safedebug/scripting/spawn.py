@@ -1,5 +1,6 @@
 """pexpect over a command in a container."""
 
+import codecs
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -25,9 +26,6 @@ class Spawn(_Base):
     `expect` raises pexpect's TIMEOUT and EOF. A lost connection or container is a SafedebugError, never EOF.
     """
 
-    _encoder: Any
-    _decoder: Any
-
     def __init__(
         self,
         process: Process,
@@ -40,6 +38,8 @@ class Spawn(_Base):
         self._process = process
         self._cancellation = cancellation
         self._unread = b""
+        self._decode = codecs.getincrementaldecoder(encoding)("replace").decode if encoding else bytes
+        self._encode = codecs.getincrementalencoder(encoding or "utf-8")("replace").encode
         self.closed = self.terminated = False
         self.delayafterread = self.delaybeforesend = None
         # The other end is never Windows, whatever this one is.
@@ -49,15 +49,14 @@ class Spawn(_Base):
         if not self._unread and not self._receive(self._deadline(timeout)):
             raise EOF("The command has ended.")
         data, self._unread = self._unread[:size], self._unread[size:]
-        text = self._decoder.decode(data, final=False)
-        self._log(text, "read")  # type: ignore[attr-defined]
+        text = self._decode(data)
+        self._write_logs(text, self.logfile_read)
         return text
 
     def send(self, text: str | bytes) -> int:
         """Returns the number of bytes sent: 0 once the command has ended, which the next `expect` will show."""
-        text = self._coerce_send_string(text)  # type: ignore[attr-defined]
-        self._log(text, "send")  # type: ignore[attr-defined]
-        data = text if isinstance(text, bytes) else self._encoder.encode(text, final=False)
+        data = text if isinstance(text, bytes) else self._encode(text)
+        self._write_logs(text if self.encoding else data, self.logfile_send)
         try:
             self._process.write(data, self._deadline(-1))
         except BrokenPipeError:
@@ -115,6 +114,12 @@ class Spawn(_Base):
     def terminate(self, force: bool = False) -> bool:
         self.close()
         return True
+
+    def _write_logs(self, text: str | bytes, one_way_log: Any) -> None:
+        for log in (self.logfile, one_way_log):
+            if log is not None:
+                log.write(text)
+                log.flush()
 
     def _deadline(self, timeout: float | None) -> Deadline:
         seconds = self.timeout if timeout == -1 else timeout
