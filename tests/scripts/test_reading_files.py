@@ -40,6 +40,11 @@ SAVED = {
     "utf-16-be": codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
     "utf-16-without-a-mark": TEXT.encode("utf-16-le"),
     "utf-32": TEXT.encode("utf-32"),
+    "utf-16-be-without-a-mark": TEXT.encode("utf-16-be"),
+    "utf-32-be": codecs.BOM_UTF32_BE + TEXT.encode("utf-32-be"),
+    "utf-32-without-a-mark": TEXT.encode("utf-32-le"),
+    "bom-twice": codecs.BOM_UTF8 + TEXT.encode("utf-8-sig"),
+    "json-with-a-bom": json.dumps(MEANING).encode("utf-8-sig"),
     "document-marks": f"---\n{TEXT}---\n".encode(),
     "json-with-tabs-and-escaped-emoji": json.dumps(MEANING, indent="\t").encode(),
     "json-from-powershell": json.dumps(MEANING, ensure_ascii=False).encode("utf-16"),
@@ -88,6 +93,8 @@ BAD = {
     "escape-character": ("a: 1\nb: \x1b[1m", "line 2: YAML does not allow the character U+001B"),
     "half-an-emoji": ('{"a": "\\ud83d"}', "half of a character"),
     "windows-1252": ("a: 1\nb: café\n".encode("cp1252"), "line 2: byte 0xe9 is not UTF-8 text"),
+    "bad-byte-after-a-bom": (codecs.BOM_UTF8 + b"a: 1\nb: caf\xe9\n", "line 2: byte 0xe9 is not UTF-8 text"),
+    "utf-16-cut-short": ("a: 1\nb: 2".encode("utf-16")[:-1], "line 2: byte 0x32 is not UTF-16"),
     "two-documents": ("a: 1\n---\na: 2", "line 3: a second document"),
     "list-as-key": ("[a]: 1", "a key must be text"),
     "only-comments": ("# later\n", "There is nothing in"),
@@ -106,6 +113,7 @@ def test_a_syntax_error_does_not_repeat_the_line_which_may_hold_a_token(write):
 
 def test_a_path_that_is_no_readable_file_is_named(tmp_path):
     assert f"Cannot read {tmp_path}/nope: No such file" in refusal(f"{tmp_path}/nope")
+    assert "not a path" in refusal("a\0b")
     assert "Is a directory" in refusal(str(tmp_path))
     assert "larger than 1 MiB" in refusal("/dev/zero")
 
