@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
+from kubectl_safedebug.base.background import in_background
 from kubectl_safedebug.base.deadline import Deadline
 
 T = TypeVar("T")
@@ -47,29 +48,19 @@ class Call:
 
     def run(self, work: Callable[[], T], deadline: Deadline) -> T:
         """Raises what `work` raises, Cancelled, or TimeoutError."""
-        results: list[T] = []
-        errors: list[Exception] = []
-        over = threading.Event()
-
-        def attempt() -> None:
-            try:
-                results.append(work())
-            except Exception as error:
-                errors.append(error)
-            over.set()
-
         deadline.raise_if_cancelled()
         if deadline.expired:
             raise TimeoutError
-        threading.Thread(target=attempt, name="safedebug-request", daemon=True).start()
+        attempt, over = in_background(work), threading.Event()
+        attempt.add_done_callback(lambda _: over.set())
         try:
             with deadline.cancellation.waking(over.set):
                 over.wait(deadline.remaining())
         finally:
-            finished, failed = bool(results), bool(errors)
-            if not (finished or failed):
+            if not (finished := attempt.done()):
                 self.abandon()
-        if finished:
-            return results[0]
-        deadline.raise_if_cancelled()
-        raise errors[0] if failed else TimeoutError
+        if not finished or attempt.exception():
+            deadline.raise_if_cancelled()
+        if not finished:
+            raise TimeoutError
+        return attempt.result()
