@@ -22,7 +22,9 @@ first = [("before_bootstrap", str(ROOT / "krew" / "before_bootstrap.py"), "PYSOU
 idle_hooks = ("pyi_rth_inspect", "pyi_rth_pkgutil", "pyi_rth_multiprocessing")
 scripts = [script for script in found.scripts if script[0] not in idle_hooks]
 program = EXE(first, PYZ(found.pure), scripts, exclude_binaries=True, name=PROGRAM, upx=False)
-folder = COLLECT(program, found.binaries, found.datas, name=PROGRAM, strip=sys.platform == "linux", upx=False)
+# Every glibc system has this one, and the build machine's copy may need a newer glibc than the user has.
+binaries = [binary for binary in found.binaries if binary[0] != "libgcc_s.so.1"]
+folder = COLLECT(program, binaries, found.datas, name=PROGRAM, strip=sys.platform == "linux", upx=False)
 
-bundled = (*found.graph.make_pure_toc(), *found.binaries)
+bundled = (*found.graph.make_pure_toc(), *binaries)
 copy_licences([source for _, source, kind in bundled if kind != "SYMLINK" and source != "-"], Path(folder.name))

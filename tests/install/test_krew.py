@@ -86,7 +86,7 @@ def test_the_archive_is_small_and_holds_plain_files_and_every_licence(archive):
     assert archive.stat().st_size < 30e6
     licensed = {name.split("/")[1] for name in names if name.startswith("licenses/")}
     assert {"python", "pyinstaller", "kubernetes", "rich", "pexpect", "watchdog", "urllib3", "pyyaml"} <= licensed
-    assert "LICENSE" in names
+    assert "LICENSE" in names and "_internal/libgcc_s.so.1" not in names
     assert {f"_internal/{path.relative_to(ROOT)}" for path in (ROOT / "kubectl_safedebug").rglob("*.sh")} <= names
 
 
