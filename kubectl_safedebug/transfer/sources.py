@@ -1,12 +1,13 @@
 """The local side of a push: which files, and their bytes."""
 
 import os
-import select
+import selectors
 import stat
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from io import FileIO
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,7 +18,8 @@ from kubectl_safedebug.base.text import size
 _PIECE = 1 << 18
 _LARGEST_PIPE = 16 << 20
 _PIPE_SECONDS = 60
-_pipes: dict[Path, bytes] = {}
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+_pipes: "dict[tuple[int, int], _Pipe]" = {}
 _pipes_lock = threading.Lock()
 
 
@@ -86,19 +88,35 @@ def _pieces(file: BinaryIO, before: os.stat_result) -> Iterator[bytes]:
         raise ConnectionLost(f"{file.name} changed while it was being read.", "Push it once it is written, or a copy.")
 
 
-def _drained(pipe: Path, deadline: Deadline) -> bytes:
-    """`<(...)` can be read only once, yet a second pod or a second attempt needs it again."""
+class _Pipe:
+    """What a pipe has given so far. It stays open until its end, so that a push that was cut off loses nothing."""
+
+    def __init__(self, path: Path) -> None:
+        self.file = FileIO(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+        self.data = bytearray()
+        self.last_changed = 0
+
+    def read_more(self) -> None:
+        with _Selector() as selector:
+            selector.register(self.file, selectors.EVENT_READ)
+            piece = self.file.read(1 << 16) if selector.select(0.1) else None
+        if piece == b"":
+            self.last_changed = os.fstat(self.file.fileno()).st_ctime_ns
+            self.file.close()
+        self.data += piece or b""
+
+
+def _drained(path: Path, deadline: Deadline) -> bytes:
+    """`<(...)` can be read only once, yet a second pod, push or attempt needs it again."""
     with _pipes_lock:
-        if pipe not in _pipes:
-            data = bytearray()
-            with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
-                while True:
-                    deadline.raise_if_cancelled()
-                    if deadline.expired or len(data) > _LARGEST_PIPE:
-                        raise unreadable(pipe, f"a pipe must end within {_PIPE_SECONDS}s and {size(_LARGEST_PIPE)}")
-                    if select.select([file], [], [], 0.1)[0]:
-                        if (piece := file.read(1 << 16)) == b"":
-                            break
-                        data += piece or b""
-            _pipes[pipe] = bytes(data)
-        return _pipes[pipe]
+        # One pipe may have several names, and a new pipe may get an old one's name and number.
+        facts = path.stat()
+        pipe = _pipes.get(key := (facts.st_dev, facts.st_ino))
+        if pipe is None or (pipe.file.closed and pipe.last_changed != facts.st_ctime_ns):
+            pipe = _pipes[key] = _Pipe(path)
+        while not pipe.file.closed:
+            deadline.raise_if_cancelled()
+            if deadline.expired or len(pipe.data) > _LARGEST_PIPE:
+                raise unreadable(path, f"a pipe must end within {_PIPE_SECONDS}s and {size(_LARGEST_PIPE)}")
+            pipe.read_more()
+        return bytes(pipe.data)
