@@ -4,6 +4,7 @@ Name lookups cannot be interrupted, and a socket's timeout starts again with eve
 of its own, and the caller waits for that thread, its deadline or its cancellation.
 """
 
+import selectors
 import socket
 import threading
 from collections.abc import Callable
@@ -14,6 +15,8 @@ from kubectl_safedebug.base.background import in_background
 from kubectl_safedebug.base.deadline import Deadline
 
 T = TypeVar("T")
+Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+"""select() takes no descriptor above 1023, and epoll would cost one of its own."""
 
 
 def hang_up(connection: socket.socket) -> None:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import ConnectionLost, SafedebugError
@@ -45,6 +45,12 @@ class Client:
         if settings.token and "tokenFile" in access.user:
             notify(Caution("The kubeconfig's tokenFile is used instead of --token, as it is by kubectl."))
         log.debug("context %r, namespace %r, at %s", self.context, self.namespace, self.transport.route.description)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def close(self) -> None:
         self.transport.close()

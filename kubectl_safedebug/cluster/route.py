@@ -2,17 +2,17 @@
 
 import http.client
 import io
-import select
 import socket
 import ssl
 import threading
 from contextlib import suppress
+from selectors import EVENT_READ, EVENT_WRITE
 from urllib.parse import SplitResult, unquote
 
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.base.text import printable
 from kubectl_safedebug.cluster.access import Access
-from kubectl_safedebug.cluster.calls import Call
+from kubectl_safedebug.cluster.calls import Call, Selector
 from kubectl_safedebug.cluster.errors import Unreachable
 from kubectl_safedebug.cluster.proxies import address_of, basic_login, choose_proxy, shown
 from kubectl_safedebug.cluster.tls import client_context
@@ -223,8 +223,11 @@ def _relay(one: socket.socket, other: socket.socket) -> None:
         one.setblocking(False)
         other.setblocking(False)
         while True:
-            readers = [source for source, sink in directions if not owed[sink]]
-            select.select(readers, [sink for sink in owed if owed[sink]], [])
+            with Selector() as selector:
+                for source, sink in directions:
+                    if events := (0 if owed[sink] else EVENT_READ) | (EVENT_WRITE if owed[source] else 0):
+                        selector.register(source, events)
+                selector.select()
             for source, sink in directions:
                 with suppress(*not_now):
                     owed[sink] = owed[sink] or source.recv(1 << 16)

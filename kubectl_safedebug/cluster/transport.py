@@ -139,9 +139,15 @@ class Transport:
         return [*(common | dict(request.headers)).items(), *identity.headers]
 
     def close(self) -> None:
-        """Close the idle connections. A later request makes new ones."""
+        """Close the idle connections, and each other one when its request ends. A later request makes new ones."""
+        if pool := self._drop_pool():
+            pool.close()
+
+    def _drop_pool(self) -> _Pool | None:
+        """Requests that hold it go on. urllib3 closes its connections after the last of them."""
         with self._lock:
-            self._pool = None  # urllib3 closes them once no request holds the pool.
+            pool, self._pool = self._pool, None
+            return pool
 
     def _run(self, request: Request, deadline: Deadline, identity: Identity, send: Callable[[Identity, Call], A]) -> A:
         call, started, outcome = Call(), time.monotonic(), "failed"
@@ -152,7 +158,7 @@ class Transport:
             return answer
         except ConnectionLost as error:
             log.debug("%s", error.message)
-            self.close()
+            self._drop_pool()
             raise
         finally:
             # A list of pairs is the query of an exec, whose command may hold a secret.

@@ -15,12 +15,11 @@ from urllib3.util import wait_for_write
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.cluster import frames
-from kubectl_safedebug.cluster.calls import hang_up
+from kubectl_safedebug.cluster.calls import Selector, hang_up
 
 _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _BATCH = 256 << 10
 _LARGEST_FRAME = 8 << 20
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class Wire:
@@ -39,7 +38,7 @@ class Wire:
         self._bell, self._button = socket.socketpair()
         for each in (connection, self._bell, self._button):
             each.setblocking(False)
-        self._selector = _Selector()
+        self._selector = Selector()
         self._selector.register(connection, selectors.EVENT_READ)
         self._selector.register(self._bell, selectors.EVENT_READ)
 
