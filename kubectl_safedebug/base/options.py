@@ -2,8 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from kubectl_safedebug.base.pod import Json
+
+if TYPE_CHECKING:
+    from kubernetes.client import ApiClient
 
 DEFAULT_IMAGE = "busybox:1.37.0"
 
@@ -27,6 +31,8 @@ class Cluster:
     client_key: str | None = None
     insecure_skip_tls_verify: bool | None = None
     tls_server_name: str | None = None
+    api_client: "ApiClient | None" = field(default=None, repr=False)
+    """No option: reach the cluster as this client does, and read no kubeconfig."""
     request_timeout: float = 30
     """For one request, never for a watch or a stream. With 0, only the surrounding deadline counts."""
     chunk_size: int = 500

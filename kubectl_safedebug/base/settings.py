@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.base.options import Cluster, Options, Sidecar
 from kubectl_safedebug.base.pod import Json
 from kubectl_safedebug.base.text import suggestion
+
+if TYPE_CHECKING:
+    from kubernetes.client import ApiClient
 
 _LISTS = ("sidecars", "mounts", "collect", "push", "as_groups")
 
@@ -28,6 +31,7 @@ class ResumeSettings(TypedDict, total=False):
     client_key: str | None
     insecure_skip_tls_verify: bool | None
     tls_server_name: str | None
+    api_client: "ApiClient | None"
     request_timeout: float
     chunk_size: int
 

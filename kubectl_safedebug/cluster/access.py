@@ -37,7 +37,7 @@ def resolve(flags: Cluster) -> Access:
     user = _named(config.users, user_name, "user", required=bool(flags.user))
     if not (flags.server or cluster.get("server")):
         cluster, user = _without_server(config, flags, name, cluster, user)
-    cluster, user = _cluster_with_flags(cluster, flags), _user_with_flags(user, flags)
+    cluster, user = _cluster_with_flags(cluster, flags), user_with_flags(user, flags)
     _refuse_conflicts(cluster, user)
     server = parse_url(cluster["server"], ("https", "http"), "The server's address")
     if server.scheme == "http":
@@ -97,7 +97,7 @@ def _cluster_with_flags(cluster: Json, flags: Cluster) -> Json:
     return {key: value for key, value in (cluster | changes).items() if value}
 
 
-def _user_with_flags(user: Json, flags: Cluster) -> Json:
+def user_with_flags(user: Json, flags: Cluster) -> Json:
     changes: Json = {}
     for key, value, displaced in (
         ("token", flags.token, ""),
@@ -109,7 +109,10 @@ def _user_with_flags(user: Json, flags: Cluster) -> Json:
     ):
         if value:
             changes |= {key: value, displaced: None}
-    return {key: value for key, value in (user | changes).items() if value}
+    user = {key: value for key, value in (user | changes).items() if value}
+    if user.keys() & {"as-uid", "as-groups", "as-user-extra"} and "as" not in user:
+        raise bad_config("Groups or a UID can only be impersonated together with a user.", "Add --as.")
+    return user
 
 
 def _refuse_conflicts(cluster: Json, user: Json) -> None:
@@ -130,8 +133,6 @@ def _refuse_conflicts(cluster: Json, user: Json) -> None:
         "client-key-data",
     }:
         raise bad_config("A client certificate is set without its key.", "Set client-key too.")
-    if user.keys() & {"as-uid", "as-groups", "as-user-extra"} and "as" not in user:
-        raise bad_config("Groups or a UID can only be impersonated together with a user.", "Add --as.")
 
 
 def parse_url(text: str, schemes: tuple[str, ...], what: str) -> SplitResult:

@@ -10,10 +10,10 @@ from kubectl_safedebug.base.errors import ConnectionLost, SafedebugError
 from kubectl_safedebug.base.events import Caution, Notice, Notify, ignore
 from kubectl_safedebug.base.options import Cluster
 from kubectl_safedebug.base.pod import Json
-from kubectl_safedebug.cluster.access import resolve
-from kubectl_safedebug.cluster.credentials import Credentials
+from kubectl_safedebug.cluster.access import Access, resolve
+from kubectl_safedebug.cluster.credentials import Credentials, KubeconfigCredentials
 from kubectl_safedebug.cluster.errors import CHECK_THE_WAY, ApiError, Busy, Unanswered, had_no_effect
-from kubectl_safedebug.cluster.proxies import shown
+from kubectl_safedebug.cluster.proxies import choose_proxy, shown
 from kubectl_safedebug.cluster.retry import Patience, without_echoes
 from kubectl_safedebug.cluster.route import Route
 from kubectl_safedebug.cluster.tls import dns_names
@@ -27,20 +27,28 @@ _MOST_RESTARTS = 5
 
 def connect(cluster: Cluster, notify: Notify = ignore, *, interactive: bool = True) -> "Client":
     """Reads the configuration, and sends nothing yet. Unless `interactive`, a plugin gets no stdin or stderr."""
-    return Client(cluster, notify, interactive)
+    credentials: Credentials
+    if cluster.api_client is None:
+        access = resolve(cluster)
+        proxy = choose_proxy(access.server, access.cluster.get("proxy-url"))
+        credentials = KubeconfigCredentials(access, cluster, interactive=interactive)
+    else:
+        from kubectl_safedebug.cluster.api_client import from_api_client
+
+        access, proxy, credentials = from_api_client(cluster)
+    return Client(cluster, access, Transport(Route(access, proxy), credentials, notify), notify)
 
 
 class Client:
     """Any thread may use it. Calls raise ApiError for a definite no, and DeadlineExceeded for trouble that lasted."""
 
-    def __init__(self, settings: Cluster, notify: Notify, interactive: bool) -> None:
-        access = resolve(settings)
+    def __init__(self, settings: Cluster, access: Access, transport: Transport, notify: Notify) -> None:
         self.settings = settings
         self.notify = without_echoes(notify)
         self.context = access.context
         self.namespace = access.namespace
         self.server = shown(access.server)
-        self.transport = Transport(Route(access), Credentials(access, settings, interactive=interactive), notify)
+        self.transport = transport
         self._headers = {} if "disable-compression" in access.cluster else {"Accept-Encoding": "gzip"}
         if settings.token and "tokenFile" in access.user:
             notify(Caution("The kubeconfig's tokenFile is used instead of --token, as it is by kubectl."))

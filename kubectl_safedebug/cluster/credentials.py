@@ -6,6 +6,7 @@ import ssl
 import threading
 import time
 from dataclasses import dataclass, replace
+from typing import Protocol
 from urllib.parse import quote
 
 from kubectl_safedebug.base.deadline import Deadline
@@ -26,17 +27,22 @@ _STATIC = {"token", "tokenFile", "username", "client-certificate", "client-certi
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Identity:
-    issued: Issued
     headers: tuple[tuple[str, str], ...]
     tls: ssl.SSLContext | None
 
 
-class Credentials:
+class Credentials(Protocol):
+    def current(self, deadline: Deadline, *, rejected: Identity | None = None) -> Identity:
+        """For the next request. `rejected` is one that the server has just answered with 401."""
+
+
+class KubeconfigCredentials:
     def __init__(self, access: Access, flags: Cluster, *, interactive: bool) -> None:
         self._access, self._flags, self._interactive = access, flags, interactive
         self._authority = material(access.cluster, "certificate-authority")
         self._lock = threading.Lock()
         self._identity: Identity | None = None
+        self._issued = Issued()
         user = access.user
         if "exec" in user:
             check_plugin(user["exec"])
@@ -49,7 +55,7 @@ class Credentials:
         self._uses_plugin = "exec" in user and not user.keys() & _STATIC
         self._uses_oidc = "auth-provider" in user and not user.keys() & {"token", "tokenFile", "username"}
         if not (self._uses_plugin or self._uses_oidc):
-            self._identity = self._identity_for(self._from_files())
+            self._adopt(self._from_files())
 
     def current(self, deadline: Deadline, *, rejected: Identity | None = None) -> Identity:
         """Renewed if it has expired or is the `rejected` one; once, however many threads ask."""
@@ -59,8 +65,8 @@ class Credentials:
                 raise DeadlineExceeded("The credential plugin did not finish in time.", "Log in again.", "credentials")
         try:
             known = self._identity
-            if known is None or known is rejected or known.issued.expires <= time.time():
-                known = self._identity = self._identity_for(self._renewed(deadline))
+            if known is None or known is rejected or self._issued.expires <= time.time():
+                known = self._adopt(self._renewed(deadline))
             return known
         finally:
             self._lock.release()
@@ -77,7 +83,7 @@ class Credentials:
         except SafedebugError as error:
             if known and error.code == "kubeconfig":
                 # A file that is being replaced, or was tidied away: what it held may well be good still.
-                return replace(known.issued, expires=time.time() + _FILES_ARE_REREAD_AFTER)
+                return replace(self._issued, expires=time.time() + _FILES_ARE_REREAD_AFTER)
             if known and error.code == "credentials" and not isinstance(error, DeadlineExceeded):
                 # It worked before, so its provider may only be out of reach for a moment.
                 raise Unreachable(error.message, error.fix, error.code) from None
@@ -98,16 +104,16 @@ class Credentials:
         key = material(user, "client-key") if certificate else b""
         return Issued(token, certificate, key, time.time() + _FILES_ARE_REREAD_AFTER)
 
-    def _identity_for(self, issued: Issued) -> Identity:
+    def _adopt(self, issued: Issued) -> Identity:
         access, known = self._access, self._identity
         if access.server.scheme == "http":
             tls = None
-        elif known and known.issued.certificate == issued.certificate:
+        elif known and self._issued.certificate == issued.certificate:
             tls = known.tls
         else:
             insecure = "insecure-skip-tls-verify" in access.cluster
             tls = client_context(self._authority, insecure=insecure, certificate=issued.certificate, key=issued.key)
-        headers = _impersonation(access.user)
+        headers = impersonation(access.user)
         if issued.token:
             headers.append(("Authorization", f"Bearer {issued.token}"))
         elif "username" in access.user:
@@ -115,10 +121,12 @@ class Credentials:
             headers.append(("Authorization", f"Basic {base64.b64encode(login.encode(errors='replace')).decode()}"))
         elif in_address := basic_login(access.server):
             headers.append(("Authorization", in_address))
-        return Identity(issued, tuple((name, _header_value(name, value)) for name, value in headers), tls)
+        self._identity = Identity(tuple((name, header_value(name, value)) for name, value in headers), tls)
+        self._issued = issued
+        return self._identity
 
 
-def _impersonation(user: Json) -> list[tuple[str, str]]:
+def impersonation(user: Json) -> list[tuple[str, str]]:
     headers = [(f"Impersonate-{name}", user[key]) for key, name in (("as", "User"), ("as-uid", "Uid")) if key in user]
     headers += [("Impersonate-Group", group) for group in user.get("as-groups", [])]
     for key, values in user.get("as-user-extra", {}).items():
@@ -127,7 +135,7 @@ def _impersonation(user: Json) -> list[tuple[str, str]]:
     return headers
 
 
-def _header_value(name: str, value: str) -> str:
+def header_value(name: str, value: str) -> str:
     """Checked here because http.client's own complaint would quote the secret. It sends Latin-1, and Go UTF-8."""
     if re.search("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]", value):
         raise bad_config(f"The value for the {name} header holds a line break or another control character.")

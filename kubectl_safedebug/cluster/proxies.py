@@ -3,21 +3,38 @@
 import base64
 import ipaddress
 import os
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from urllib.parse import SplitResult, unquote_to_bytes
 
 from kubectl_safedebug.cluster.access import parse_url
 
 _DEFAULT_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
+PROXY_SCHEMES = tuple(_DEFAULT_PORTS)
 
 
-def choose_proxy(server: SplitResult, configured: str | None) -> SplitResult | None:
+@dataclass(frozen=True, repr=False)
+class Proxy:
+    url: SplitResult
+    extra_headers: Mapping[str, str] = field(default_factory=dict)
+    tls: ssl.SSLContext | None = None
+    """For an https proxy. Without it the proxy is judged by the cluster's own TLS settings, as kubectl does."""
+
+    @property
+    def headers(self) -> dict[str, str]:
+        login = basic_login(self.url)
+        return ({"Proxy-Authorization": login} if login else {}) | dict(self.extra_headers)
+
+
+def choose_proxy(server: SplitResult, configured: str | None) -> Proxy | None:
     """A kubeconfig's `proxy-url` is always used. The environment's is not for loopback, or what NO_PROXY names."""
     if configured:
-        return parse_url(configured, tuple(_DEFAULT_PORTS), "The kubeconfig's proxy-url")
+        return Proxy(parse_url(configured, PROXY_SCHEMES, "The kubeconfig's proxy-url"))
     name = f"{server.scheme.upper()}_PROXY"
     if not _variable(name) or _goes_direct(*address_of(server)):
         return None
-    return parse_url(_variable(name), tuple(_DEFAULT_PORTS), name)
+    return Proxy(parse_url(_variable(name), PROXY_SCHEMES, name))
 
 
 def address_of(url: SplitResult) -> tuple[str, int]:

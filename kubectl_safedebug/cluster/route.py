@@ -5,6 +5,7 @@ import io
 import socket
 import ssl
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from selectors import EVENT_READ, EVENT_WRITE
 from urllib.parse import SplitResult, unquote
@@ -14,7 +15,7 @@ from kubectl_safedebug.base.text import printable
 from kubectl_safedebug.cluster.access import Access
 from kubectl_safedebug.cluster.calls import Call, Selector
 from kubectl_safedebug.cluster.errors import Unreachable
-from kubectl_safedebug.cluster.proxies import address_of, basic_login, choose_proxy, shown
+from kubectl_safedebug.cluster.proxies import Proxy, address_of, shown
 from kubectl_safedebug.cluster.tls import client_context
 
 _STEP_TIMEOUT = 15
@@ -26,11 +27,10 @@ _TCP_OPTIONS = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_
 
 
 class Route:
-    def __init__(self, access: Access) -> None:
-        self.server = access.server
-        self.proxy = choose_proxy(access.server, access.cluster.get("proxy-url"))
-        self.description = shown(self.server) + (f" through the proxy {shown(self.proxy)}" if self.proxy else "")
-        self.forwarded = bool(self.proxy and self.proxy.scheme.startswith("http") and self.server.scheme == "http")
+    def __init__(self, access: Access, proxy: Proxy | None) -> None:
+        self.server, self.proxy = access.server, proxy
+        self.description = shown(self.server) + (f" through the proxy {shown(proxy.url)}" if proxy else "")
+        self.forwarded = bool(proxy and proxy.url.scheme.startswith("http") and self.server.scheme == "http")
         """Whether requests are handed to the proxy as they are. Everything else is tunnelled."""
         self.certificate: bytes | None = None
         """The server's, as last seen."""
@@ -67,12 +67,13 @@ class Route:
         proxy = self.proxy
         if proxy is None:
             return _dial(address_of(self.server), call)
-        if proxy.scheme.startswith("socks"):
-            return _through_socks(proxy, address_of(self.server), call)
-        connection = _dial(address_of(proxy), call)
-        if proxy.scheme == "https":
-            # kubectl judges the proxy by the cluster's own TLS settings.
-            connection = _secure(connection, tls or client_context(), self._server_name or proxy.hostname, call)
+        if proxy.url.scheme.startswith("socks"):
+            return _through_socks(proxy.url, address_of(self.server), call)
+        connection = _dial(address_of(proxy.url), call)
+        if proxy.tls:
+            connection = _secure(connection, proxy.tls, proxy.url.hostname, call)
+        elif proxy.url.scheme == "https":
+            connection = _secure(connection, tls or client_context(), self._server_name or proxy.url.hostname, call)
         if tunnel:
             try:
                 _ask_for_tunnel(connection, proxy, _authority(self.server, address_of(self.server)[1]))
@@ -94,6 +95,11 @@ def cause(error: BaseException) -> str:
         return "the answer was cut short, or was not HTTP"
     words = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return printable(words[:1].lower() + words[1:200])
+
+
+def request_head(method: str, target: str, headers: Iterable[tuple[str, str]]) -> bytes:
+    lines = [f"{method} {target} HTTP/1.1", *(f"{name}: {value}" for name, value in headers), "", ""]
+    return "\r\n".join(lines).encode("latin-1")
 
 
 class ResponseHead(http.client.HTTPResponse):
@@ -172,16 +178,14 @@ def _secure(connection: socket.socket, tls: ssl.SSLContext, name: str | None, ca
     return secured
 
 
-def _ask_for_tunnel(connection: socket.socket, proxy: SplitResult, target: str) -> None:
-    login = basic_login(proxy)
-    lines = [f"CONNECT {target} HTTP/1.1", f"Host: {target}", *([f"Proxy-Authorization: {login}"] if login else [])]
-    connection.sendall("\r\n".join([*lines, "", ""]).encode())
+def _ask_for_tunnel(connection: socket.socket, proxy: Proxy, target: str) -> None:
+    connection.sendall(request_head("CONNECT", target, ({"Host": target} | proxy.headers).items()))
     with ResponseHead(connection) as answer:
         words = f"{answer.status} {printable(answer.reason)}"
     if answer.status >= 500 or answer.status == 429:
         raise OSError(f"the proxy answered {words}")
     if answer.status != 200:
-        raise SafedebugError("proxy-refused", f"The proxy {shown(proxy)} refused {target}: {words}.", _PROXY_FIX)
+        raise SafedebugError("proxy-refused", f"The proxy {shown(proxy.url)} refused {target}: {words}.", _PROXY_FIX)
 
 
 def _through_socks(proxy: SplitResult, target: tuple[str, int], call: Call) -> socket.socket:

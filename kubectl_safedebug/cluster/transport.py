@@ -22,7 +22,6 @@ from kubectl_safedebug.base.text import printable
 from kubectl_safedebug.cluster.calls import Call
 from kubectl_safedebug.cluster.credentials import Credentials, Identity
 from kubectl_safedebug.cluster.errors import CHECK_THE_WAY, Unanswered, Unreachable, from_answer
-from kubectl_safedebug.cluster.proxies import basic_login
 from kubectl_safedebug.cluster.route import Route, cause
 
 log = logging.getLogger("kubectl_safedebug")
@@ -136,7 +135,11 @@ class Transport:
 
     def headers(self, request: Request, identity: Identity) -> list[tuple[str, str]]:
         common = {"Host": self.route.host_header, "User-Agent": "kubectl-safedebug", "Accept": "application/json, */*"}
-        return [*(common | dict(request.headers)).items(), *identity.headers]
+        theirs = dict(identity.headers)
+        return [
+            *(pair for pair in (common | dict(request.headers)).items() if pair[0] not in theirs),
+            *identity.headers,
+        ]
 
     def close(self) -> None:
         """Close the idle connections, and each other one when its request ends. A later request makes new ones."""
@@ -174,8 +177,7 @@ class Transport:
         target, headers = self.target(request), urllib3.HTTPHeaderDict(self.headers(request, identity))
         if self.route.forwarded and self.route.proxy:
             target = f"http://{self.route.host_header}{target}"
-            if login := basic_login(self.route.proxy):
-                headers["Proxy-Authorization"] = login
+            headers.update(self.route.proxy.headers)
         body = None if request.body is None else json.dumps(request.body)
         pool = self._pool_for(identity)
         response = pool.urlopen(request.method, target, body, headers, timeout=silence, preload_content=False)

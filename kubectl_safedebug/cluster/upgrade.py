@@ -13,7 +13,7 @@ from kubectl_safedebug.cluster.calls import Call
 from kubectl_safedebug.cluster.client import Client
 from kubectl_safedebug.cluster.credentials import Identity
 from kubectl_safedebug.cluster.errors import Busy, from_answer
-from kubectl_safedebug.cluster.route import ResponseHead
+from kubectl_safedebug.cluster.route import ResponseHead, request_head
 from kubectl_safedebug.cluster.transport import Query, Request
 
 V5, V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"
@@ -43,14 +43,12 @@ def upgrade(client: Client, path: str, query: Query, deadline: Deadline) -> tupl
     request, transport = Request("GET", path, query, headers=headers), client.transport
 
     def send(identity: Identity, call: Call) -> _Reply:
-        lines = [f"GET {transport.target(request)} HTTP/1.1"]
-        lines += [f"{name}: {value}" for name, value in transport.headers(request, identity)]
         connection = transport.route.connect(identity.tls, call)
         reply = None
         try:
             call.uses(connection, sending=True)
             connection.settimeout(_LONGEST_HANDSHAKE)
-            connection.sendall("\r\n".join([*lines, "", ""]).encode("latin-1"))
+            connection.sendall(request_head("GET", transport.target(request), transport.headers(request, identity)))
             with ResponseHead(connection) as head:
                 fields = {name.title(): value for name, value in head.getheaders()}
                 reply = _Reply(head.status, fields, head.body() if head.status >= 300 else b"", connection)
