@@ -1,6 +1,7 @@
 """One authenticated request, sent once, over connections that are kept for the next."""
 
 import http.client
+import json
 import logging
 import re
 import threading
@@ -21,8 +22,6 @@ from kubectl_safedebug.base.text import printable
 from kubectl_safedebug.cluster.calls import Call
 from kubectl_safedebug.cluster.credentials import Credentials, Identity
 from kubectl_safedebug.cluster.errors import CHECK_THE_WAY, Unanswered, Unreachable, from_answer
-from kubectl_safedebug.cluster.official import ApiException, Rest
-from kubectl_safedebug.cluster.proxies import basic_login
 from kubectl_safedebug.cluster.route import Route, cause
 
 log = logging.getLogger("kubectl_safedebug")
@@ -33,7 +32,7 @@ Query = Mapping[str, str] | Sequence[tuple[str, str]]
 _LONGEST_IDLE = 25
 _KEPT_CONNECTIONS = 32
 _LONGEST_LINE = 16 << 20
-_NETWORK_ERRORS = (OSError, http.client.HTTPException, urllib3.exceptions.HTTPError, ApiException)
+_NETWORK_ERRORS = (OSError, http.client.HTTPException, urllib3.exceptions.HTTPError)
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 _call: ContextVar[Call] = ContextVar("call")
 
@@ -136,12 +135,22 @@ class Transport:
 
     def headers(self, request: Request, identity: Identity) -> list[tuple[str, str]]:
         common = {"Host": self.route.host_header, "User-Agent": "kubectl-safedebug", "Accept": "application/json, */*"}
-        return [*(common | dict(request.headers)).items(), *identity.headers]
+        theirs = dict(identity.headers)
+        return [
+            *(pair for pair in (common | dict(request.headers)).items() if pair[0] not in theirs),
+            *identity.headers,
+        ]
 
     def close(self) -> None:
-        """Close the idle connections. A later request makes new ones."""
+        """Close the idle connections, and each other one when its request ends. A later request makes new ones."""
+        if pool := self._drop_pool():
+            pool.close()
+
+    def _drop_pool(self) -> _Pool | None:
+        """Requests that hold it go on. urllib3 closes its connections after the last of them."""
         with self._lock:
-            self._pool = None  # urllib3 closes them once no request holds the pool.
+            pool, self._pool = self._pool, None
+            return pool
 
     def _run(self, request: Request, deadline: Deadline, identity: Identity, send: Callable[[Identity, Call], A]) -> A:
         call, started, outcome = Call(), time.monotonic(), "failed"
@@ -152,7 +161,7 @@ class Transport:
             return answer
         except ConnectionLost as error:
             log.debug("%s", error.message)
-            self.close()
+            self._drop_pool()
             raise
         finally:
             # A list of pairs is the query of an exec, whose command may hold a secret.
@@ -168,11 +177,10 @@ class Transport:
         target, headers = self.target(request), urllib3.HTTPHeaderDict(self.headers(request, identity))
         if self.route.forwarded and self.route.proxy:
             target = f"http://{self.route.host_header}{target}"
-            if login := basic_login(self.route.proxy):
-                headers["Proxy-Authorization"] = login
-        timeouts = (silence, silence) if silence else None
-        sent = Rest(self._pool_for(identity)).request(request.method, target, headers, request.body, None, timeouts)
-        response: urllib3.BaseHTTPResponse = sent.response
+            headers.update(self.route.proxy.headers)
+        body = None if request.body is None else json.dumps(request.body)
+        pool = self._pool_for(identity)
+        response = pool.urlopen(request.method, target, body, headers, timeout=silence, preload_content=False)
         if not silence or response.status >= 300:
             response.read(cache_content=True)
         return response
