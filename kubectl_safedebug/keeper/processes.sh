@@ -80,7 +80,7 @@ sort_out() {
     _above=''
     read -r _above <"/proc/$_parent/comm"
     # As PID 1 the keeper also adopts orphans. Its own child is a `sleep`.
-    [ "$_parent" != 1 ] || case $_session/$_name in 1/sleep\)*) ;; *) _above='' ;; esac
+    [ "$_parent" != 1 ] || case $_session/$_name in [01]/sleep\)*) ;; *) _above='' ;; esac
     case $_above/$_name in
       safedebug/* | */safedebug\)*) ;;
       */safedebug-run\)*) _runners="$_runners $_each" ;;
