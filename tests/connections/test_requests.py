@@ -6,12 +6,13 @@ import threading
 import pytest
 
 from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, DeadlineExceeded, SafedebugError
+from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, DeadlineExceeded
 from kubectl_safedebug.base.events import Caution, Notice
 from kubectl_safedebug.base.pod import Pod
 from kubectl_safedebug.cluster import pods
 from tests.support import faults
 from tests.support.cluster import rule
+from tests.support.errors import failure
 from tests.support.pods import idler
 from tests.support.waiting import wait_until
 
@@ -20,12 +21,6 @@ FOR_EVER = float("inf")
 
 def read(client, pod, deadline):
     return pods.read_pod(client, pod.namespace, pod.name, deadline)
-
-
-def failure(function, *arguments, **keywords):
-    with pytest.raises(SafedebugError) as caught:
-        function(*arguments, **keywords)
-    return caught.value
 
 
 def test_a_server_that_refuses_connections_is_unreachable(cluster, make_client, said):

@@ -5,13 +5,13 @@ import threading
 import pytest
 
 from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.base.pod import Pod
 from kubectl_safedebug.cluster import pods
 from kubectl_safedebug.keeper.marks import SESSION_LABEL, Marks
 from tests.connections.together import side_by_side
 from tests.support import faults
 from tests.support.cluster import rule, unique
+from tests.support.errors import failure
 from tests.support.pods import RESTRICTED, LivePod, idler, pod_spec
 from tests.support.waiting import wait_until
 
@@ -34,12 +34,6 @@ def ours(name, session="x7k2p"):
 
 def names(pod):
     return [container["name"] for container in pod.ephemeral_containers]
-
-
-def failure(function, *arguments):
-    with pytest.raises(SafedebugError) as caught:
-        function(*arguments)
-    return caught.value
 
 
 def replace(pod):
