@@ -9,10 +9,9 @@ import pytest
 from kubectl_safedebug.base.deadline import Cancellation
 from kubectl_safedebug.base.events import Caution
 from kubectl_safedebug.transfer.collect import collect
-from lab.keys import write_keys
 from lab.settings import Lab
 from tests.files.local_place import NOBODY, LocalPlace
-from tests.support.proxy import FaultProxy
+from tests.support.proxy import FaultProxy, new_keys
 
 SYSTEM_TOOLS = ("/usr/bin", "/bin")
 
@@ -97,8 +96,7 @@ def fetch(out, events):
 
 
 @pytest.fixture
-def proxy(cluster, tmp_path_factory):
-    write_keys(keys := tmp_path_factory.mktemp("keys"), ["IP:127.0.0.1"])
-    made = FaultProxy(cluster, keys)
+def proxy(cluster):
+    made = FaultProxy(cluster, new_keys(cluster))
     yield made
     made.close()

@@ -61,29 +61,33 @@ class RealCluster:
         self.token = self.config["users"][0]["user"].get("token")
         self._pool = urllib3.PoolManager(ssl_context=self.tls(), maxsize=16, timeout=60)
 
-    def tls(self):
-        """A new client context that trusts the server and holds the admin's certificate, if there is one."""
+    def tls(self, *, as_admin=True):
+        """A new client context that trusts the server and may hold the admin's certificate."""
         cluster, user = self.config["clusters"][0]["cluster"], self.config["users"][0]["user"]
         authority = base64.b64decode(cluster.get("certificate-authority-data", "")).decode()
         context = ssl.create_default_context(cadata=authority or None)
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        if "client-certificate-data" in user:
+        if as_admin and "client-certificate-data" in user:
             both = self.folder / unique("client")
             both.write_bytes(b"\n".join(base64.b64decode(user[f"client-{k}-data"]) for k in ("certificate", "key")))
             context.load_cert_chain(both)
         return context
 
-    def request(self, method, path, body=None, content_type="application/json", tolerate=()):
+    def request(self, method, path, body=None, content_type="application/json", tolerate=(), **options):
         """The urllib3 response. Raises RequestFailed for an error status that is not in `tolerate`."""
         headers = {"Content-Type": content_type} | ({"Authorization": f"Bearer {self.token}"} if self.token else {})
         data = None if body is None else json.dumps(body)
-        response = self._pool.request(method, self.server + path, body=data, headers=headers)
+        response = self._pool.request(method, self.server + path, body=data, headers=headers, **options)
         if response.status >= 400 and response.status not in tolerate:
             raise RequestFailed(f"{method} {path}", response)
         return response
 
     def get(self, path):
         return self.request("GET", path).json()
+
+    def watch(self, path, seconds):
+        """The bytes of the events, as they come."""
+        return self.request("GET", f"{path}?watch=true&timeoutSeconds={seconds}", preload_content=False).stream()
 
     def create(self, path, body):
         return self.request("POST", path, body).json()

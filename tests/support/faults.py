@@ -93,9 +93,24 @@ def rewrite(change):
 
     async def fault(exchange):
         exchange.body = json.dumps(change(json.loads(exchange.body))).encode()
-        exchange.headers = [pair for pair in exchange.headers if pair[0] != "content-length"]
-        exchange.headers.append(("content-length", len(exchange.body)))
         return await exchange.forward()
+
+    return fault
+
+
+def rewrite_answer(change):
+    """`change` gets the bytes of the answer, or of whole lines of a watch, and returns what the client sees."""
+
+    async def fault(exchange):
+        rest = b""
+
+        async def whole_lines(data):
+            nonlocal rest
+            lines, newline, rest = (rest + data).rpartition(b"\n")
+            return change(lines + newline)
+
+        exchange.drop_headers("accept-encoding")
+        return await exchange.forward(whole_lines if exchange.kind == "watch" else None, edit=change)
 
     return fault
 
@@ -216,5 +231,5 @@ def cut_when_idle(seconds):
 
 async def strip_upgrade(exchange):
     """What an ingress does that was not told about websockets."""
-    exchange.headers = [pair for pair in exchange.headers if pair[0] not in ("upgrade", "connection")]
+    exchange.drop_headers("upgrade", "connection")
     return await exchange.forward()

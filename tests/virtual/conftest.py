@@ -10,7 +10,7 @@ import os
 
 import pytest
 
-from tests.virtual.front import Front, Upstream
+from tests.support.proxy import FaultProxy, new_keys
 from tests.virtual.vclusters import RealVcluster, StandIn
 
 REAL = os.environ.get("SAFEDEBUG_TEST_VCLUSTER_KUBECONFIG")
@@ -38,13 +38,13 @@ def new(cluster):
 
 
 @pytest.fixture(scope="module", params=[REAL_GENERATION] if REAL else ["old", "new"])
-def vcluster(request):
+def vcluster(request, cluster):
     """For what must hold on both."""
     return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="module")
-def either(request):
+def either(request, cluster):
     """For what the forwarding code has no part in."""
     return request.getfixturevalue(REAL_GENERATION if REAL else "new")
 
@@ -70,11 +70,11 @@ def make_stand_in(cluster):
 
 @pytest.fixture
 def make_front(cluster):
-    """A front before the real cluster. `meddle(exchange)` returns true if it has dealt with the request itself."""
-    made, upstream = [], Upstream(cluster)
+    """A proxy that looks like the API server itself, and passes each caller's token on, so that RBAC stays real."""
+    made = []
 
-    def make(meddle=lambda exchange: False, certificate_names=()):
-        made.append(Front(cluster.folder, lambda each: meddle(each) or each.forward(upstream), certificate_names))
+    def make(certificate_names=()):
+        made.append(FaultProxy(cluster, new_keys(cluster, *certificate_names), prefix="", lends_admin=False))
         return made[-1]
 
     yield make

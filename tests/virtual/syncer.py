@@ -8,7 +8,6 @@ import threading
 import urllib3
 
 from tests.support.cluster import RequestFailed
-from tests.virtual.front import Upstream
 
 NO_SCHEDULER = "stand-in"
 """A virtual pod names this scheduler, which does not exist, so that no kubelet ever runs it."""
@@ -52,12 +51,9 @@ class Syncer:
         self._thread.join()
 
     def _watch(self, side, path):
-        upstream = Upstream(side, as_admin=True)
-        headers = {name: value for name, value in upstream.credentials.items() if value}
-        with contextlib.suppress(urllib3.exceptions.HTTPError):
+        with contextlib.suppress(RequestFailed, urllib3.exceptions.HTTPError):
             while not self._closed:
-                url = f"{upstream.server}{path}?watch=true&timeoutSeconds=20"
-                for _ in upstream.pool.request("GET", url, headers=headers, preload_content=False).stream():
+                for _ in side.watch(path, 20):
                     self._changed.set()
 
     def _run(self):

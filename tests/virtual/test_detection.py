@@ -16,6 +16,10 @@ def diagnosis(cli, pod, kubeconfig, *more):
     )
 
 
+def probes(front):
+    return [each for each in front.seen if "/log?" in each.target or "/nodes/" in each.target]
+
+
 @pytest.fixture(scope="module")
 def pod(cluster, module_namespace):
     return LivePod.create(cluster, module_namespace)
@@ -30,7 +34,7 @@ def test_an_ordinary_cluster_hears_nothing_of_hosts_and_pays_two_requests(cli, c
 
     assert (run.code, run.pod["host"]) == (0, {"state": "not-virtual", "pod": None, "differences": []}), run
     assert not any(word in run.err.lower() for word in ("host", "virtual", "vcluster"))
-    assert len([path for _, path in front.requests if "/log?" in path or "/nodes/" in path]) == 2
+    assert len(probes(front)) == 2
 
 
 def test_many_pods_of_an_ordinary_cluster_share_those_two_requests(cli, cluster, pod, make_front):
@@ -40,7 +44,7 @@ def test_many_pods_of_an_ordinary_cluster_share_those_two_requests(cli, cluster,
 
     run = cli.run(other.name, *pod.arguments, "--parallel", "1", "--dry-run", "--", "true", kubeconfig=kubeconfig)
 
-    assert (run.code, len([path for _, path in front.requests if "/log?" in path or "/nodes/" in path])) == (0, 2), run
+    assert (run.code, len(probes(front))) == (0, 2), run
 
 
 def test_a_vcluster_with_private_nodes_is_an_ordinary_cluster(cli, cluster, pod, make_front):

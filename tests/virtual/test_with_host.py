@@ -1,11 +1,13 @@
 """With access to the host: a dry run before the write, and a comparison after it."""
 
 import json
+import math
 import socket
 import sys
 
 import pytest
 
+from tests.support import faults
 from tests.support.cluster import images, rule, rules_of
 from tests.support.pods import idler
 from tests.virtual.vclusters import TENANT
@@ -25,7 +27,7 @@ def test_a_sidecar_and_the_debug_container_both_arrive_in_order_and_the_host_is_
     assert (run.code, run.out) == (0, "here\n"), run
     assert pod.ephemeral_names() == host_pod.ephemeral_names() == names
     assert run.pod["host"] == {"state": "verified", "pod": host_pod.name, "differences": []}
-    changes = [path for method, path in front.requests if method != "GET"]
+    changes = [each.target for each in front.seen if each.method != "GET"]
     assert changes and all(path.endswith("?dryRun=All") for path in changes)
     pod.wait_all_ended()
 
@@ -116,10 +118,13 @@ def test_a_container_that_arrives_changed_is_a_warning(cli, make_stand_in):
 
 
 def test_require_refuses_before_the_write_what_the_host_would_change(cli, either, shared_pod, make_front):
-    def use_a_mirror(exchange):
+    async def use_a_mirror(exchange):
         exchange.body = exchange.body.replace(images.busybox.encode(), b"mirror.test/busybox:1")
+        return await exchange.forward()
 
-    kubeconfig = either.kubeconfig(either.host_kubeconfig(**make_front(use_a_mirror).fields))
+    front = make_front()
+    front.inject(use_a_mirror, "dry-run", times=math.inf)
+    kubeconfig = either.kubeconfig(either.host_kubeconfig(**front.fields))
 
     run = cli.run(*shared_pod.arguments, "--verify-host", "require", "--", "true", kubeconfig=kubeconfig)
 
@@ -182,12 +187,9 @@ def test_a_guessed_parent_that_does_not_answer_neither_stalls_nor_fails_the_run(
 
 
 def test_a_guessed_parent_that_fails_after_its_first_answers_leaves_auto_cautious(cli, either, shared_pod, make_front):
-    def refuse_real_dry_runs(exchange):
-        if b'"image"' in exchange.body:
-            exchange.refuse(401, "Unauthorized", "Unauthorized")
-            return True
-
-    parent = either.host_kubeconfig(**make_front(refuse_real_dry_runs).fields)
+    front, refusal = make_front(), faults.answer(401, "Unauthorized", reason="Unauthorized")
+    front.inject(refusal, lambda exchange: b'"image"' in exchange.body, times=math.inf)
+    parent = either.host_kubeconfig(**front.fields)
 
     run = cli.run(*shared_pod.arguments, "--", "true", kubeconfig=either.kubeconfig(parent))
 
@@ -196,8 +198,8 @@ def test_a_guessed_parent_that_fails_after_its_first_answers_leaves_auto_cautiou
 
 
 def test_the_virtual_clusters_credentials_never_go_to_the_host(cli, either, shared_pod, make_front):
-    seen = []
-    parent = either.host_kubeconfig(**make_front(lambda exchange: seen.append(str(exchange.headers))).fields)
+    front = make_front()
+    parent = either.host_kubeconfig(**front.fields)
     token = either.admin.create_user(either.namespace, TENANT, [rule("users groups", "impersonate")])
     identity = ("--token", token, "--as", "someone", "--as-group", "system:masters", "--server", either.admin.server)
 
@@ -213,6 +215,7 @@ def test_the_virtual_clusters_credentials_never_go_to_the_host(cli, either, shar
     )
 
     assert run.code == 0, run
+    seen = [str(exchange.headers) for exchange in front.seen]
     assert seen and not any(token in headers or "impersonate" in headers.lower() for headers in seen)
 
 
@@ -220,14 +223,10 @@ def test_the_host_pods_token_is_in_no_output_even_when_the_host_quotes_it(cli, e
     metadata = either.host_pod(shared_pod).read()["metadata"]
     (token,) = (value for key, value in metadata["annotations"].items() if key.startswith("vcluster.loft.sh/token-"))
 
-    def quote_the_pod(exchange):
-        if b"NET_ADMIN" in exchange.body:
-            exchange.refuse(
-                400, f'admission webhook "policy" denied the request: {json.dumps(metadata["annotations"])}'
-            )
-            return True
-
-    kubeconfig = either.kubeconfig(either.host_kubeconfig(**make_front(quote_the_pod).fields))
+    front, quote = make_front(), f'admission webhook "policy" denied the request: {json.dumps(metadata["annotations"])}'
+    refusal = faults.answer(400, quote, reason="Forbidden")
+    front.inject(refusal, lambda exchange: b"NET_ADMIN" in exchange.body, times=math.inf)
+    kubeconfig = either.kubeconfig(either.host_kubeconfig(**front.fields))
     loud = (*shared_pod.arguments, "-v", "9")
     runs = [
         cli.run(*loud, "--", "true", kubeconfig=kubeconfig),

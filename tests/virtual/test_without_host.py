@@ -75,7 +75,7 @@ def test_off_leaves_the_host_alone(cli, either, shared_pod, make_front):
 
     run = cli.run(*shared_pod.arguments, "--verify-host", "off", "--", "true", kubeconfig=kubeconfig)
 
-    assert (run.code, run.pod["host"]["state"], front.requests) == (0, "unknown", []), run
+    assert (run.code, run.pod["host"]["state"], front.seen) == (0, "unknown", []), run
 
 
 def test_a_direct_container_cannot_prove_its_target_and_says_so(cli, either, shared_pod):

@@ -5,10 +5,11 @@ import json
 import re
 from functools import cached_property
 
+from tests.support import faults
 from tests.support.cluster import RealCluster, RequestFailed, rule, rules_of, unique
 from tests.support.pods import RESTRICTED, LivePod, idler, pod_spec
+from tests.support.proxy import Backend, FaultProxy, new_keys
 from tests.support.waiting import wait_until
-from tests.virtual.front import Front, Upstream
 from tests.virtual.syncer import NO_SCHEDULER, Syncer, sha256
 
 PTRACE = {"securityContext": {"capabilities": {"add": ["SYS_PTRACE"]}}}
@@ -26,6 +27,16 @@ HOST_RIGHTS = {
     "nothing": (),
 }
 _SERVED_BY_THE_HOST = re.compile(r"/api/v1/namespaces/([^/]+)/pods/([^/]+)/(log|exec|attach)(\?.*)?")
+
+
+async def _allowed(exchange, **attributes):
+    """Whether RBAC lets this caller do that."""
+    headers = [("authorization", exchange.header("authorization")), ("content-type", "application/json")]
+    review = json.dumps({"spec": {"resourceAttributes": attributes}}).encode()
+    path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+    reader, writer = await exchange.backend.send("POST", path, headers, review)
+    with contextlib.closing(writer):
+        return json.loads((await reader.read()).partition(b"\r\n\r\n")[2])["status"]["allowed"]
 
 
 def merged(folder, *kubeconfigs):
@@ -160,7 +171,7 @@ class StandIn(VirtualCluster):
 
         self._node = next(node for node in cluster.get("/api/v1/nodes")["items"] if not node["spec"].get("taints"))
         self._node_labels = {"vcluster.loft.sh/fake-node": "true"} if node_labels is None else node_labels
-        self._as_caller, self._as_syncer = Upstream(cluster), Upstream(host, as_admin=True)
+        self._as_syncer = Backend(host, lends_admin=True)
         real_place = {"schedulerName": "default-scheduler", "nodeName": self._node["metadata"]["name"]}
         self.syncer = Syncer(
             *(cluster, namespace, host, pods_namespace, name, generation),
@@ -169,7 +180,7 @@ class StandIn(VirtualCluster):
             signs_as=signs_as,
         )
         names = ["*.nodes.vcluster.com", name, f"{name}.{installed_in}"] if certificate else []
-        self.front = Front(cluster.folder, self._serve, names)
+        self.front = FaultProxy(cluster, new_keys(cluster, *names), prefix="", lends_admin=False, usually=self._serve)
         token = cluster.create_user(namespace, (), [rule("*", "*", "*")])
         admin = RealCluster(cluster.write_kubeconfig(user={"token": token}, **self.front.fields), cluster.folder)
         super().__init__(admin, namespace, host, name, installed_in, generation, pods_namespace)
@@ -187,24 +198,24 @@ class StandIn(VirtualCluster):
         for name in self._namespaces:
             self._cluster.delete_namespace(name)
 
-    def _serve(self, exchange):
-        if found := _SERVED_BY_THE_HOST.fullmatch(exchange.path):
-            return self._redirect(exchange, *found.groups(""))
+    async def _serve(self, exchange):
+        if found := _SERVED_BY_THE_HOST.fullmatch(exchange.target):
+            return await self._redirect(exchange, *found.groups(""))
         is_node = exchange.path.startswith("/api/v1/nodes/")
-        exchange.forward(self._as_caller, rewrite=self._relabel_node if is_node else self._show_node_name)
+        return await faults.rewrite_answer(self._relabel_node if is_node else self._show_node_name)(exchange)
 
-    def _redirect(self, exchange, namespace, pod, subresource, query):
-        verb = "get" if exchange.command == "GET" else "create"
+    async def _redirect(self, exchange, namespace, pod, subresource, query):
+        verb = "get" if exchange.method == "GET" else "create"
         wish = {"namespace": namespace, "verb": verb, "resource": "pods", "subresource": subresource, "name": pod}
-        reviews = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-        if not exchange.ask(self._as_caller, "POST", reviews, {"spec": {"resourceAttributes": wish}})["status"][
-            "allowed"
-        ]:
-            return exchange.refuse(403, f'pods "{pod}" is forbidden: User cannot {verb} resource "pods/{subresource}"')
-        if self.generation == "k3k" and "safedebug-probe" in query:
-            # Behind a virtual kubelet, the virtual API server checks the container's name itself.
-            return exchange.forward(self._as_caller)
-        exchange.forward(self._as_syncer, f"{self.syncer.host_pods}/{self.syncer.host_name(pod)}/{subresource}{query}")
+        if not await _allowed(exchange, **wish):
+            refusal = f'pods "{pod}" is forbidden: User cannot {verb} resource "pods/{subresource}"'
+            return await faults.answer(403, refusal, reason="Forbidden")(exchange)
+        # Behind a virtual kubelet, the virtual API server checks the container's name itself.
+        if not (self.generation == "k3k" and "safedebug-probe" in query):
+            exchange.backend = self._as_syncer
+            exchange.target = f"{self.syncer.host_pods}/{self.syncer.host_name(pod)}/{subresource}{query}"
+            exchange.drop_headers("authorization")
+        return await exchange.forward()
 
     def _show_node_name(self, data):
         """Really binding a virtual pod would make the kubelet run it."""
