@@ -16,7 +16,6 @@ _SYSTEM_PROGRAMS = {
     "apt-get": "Debian or Ubuntu, whose containerd and busybox are unpacked",
     "unshare": "the package util-linux",
     "nsenter": "the package util-linux",
-    "openssl": "the package openssl",
 }
 
 

@@ -1,12 +1,11 @@
 import os
-import subprocess
 
 import pytest
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.options import Cluster
 from kubectl_safedebug.cluster.client import connect
-from lab.keys import write_keys
+from lab.keys import issue, write_keys
 from tests.support.pods import LivePod
 from tests.support.proxy import FaultProxy
 
@@ -20,17 +19,10 @@ def keys(tmp_path_factory):
     """A CA with api, admin, alice and `elsewhere`; and `old-ca`, with no key identifiers, with `old-api`."""
     folder = tmp_path_factory.mktemp("keys")
     write_keys(folder, ["IP:127.0.0.1", "IP:0.0.0.0", "DNS:localhost", "DNS:api.test"])
-    new = "req -x509 -days 30 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256"
-    leaf = f"{new} -addext basicConstraints=CA:FALSE"
-    bare = "-config /dev/null -addext subjectKeyIdentifier=none -addext authorityKeyIdentifier=none"
-    for name, options in {
-        "alice": f"{leaf} -CA ca.crt -CAkey ca.key",
-        "elsewhere": f"{leaf} -CA ca.crt -CAkey ca.key -addext subjectAltName=DNS:elsewhere.test,DNS:*.nodes.test",
-        "old-ca": f"{new} {bare} -addext basicConstraints=CA:TRUE",
-        "old-api": f"{leaf} {bare} -CA old-ca.crt -CAkey old-ca.key -addext subjectAltName=IP:127.0.0.1",
-    }.items():
-        files = ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.crt"]
-        subprocess.run(["openssl", *options.split(), *files], cwd=folder, check=True, capture_output=True)
+    issue(folder, "alice", "CN=alice", signer="ca")
+    issue(folder, "elsewhere", "CN=elsewhere", signer="ca", server_names=["DNS:elsewhere.test", "DNS:*.nodes.test"])
+    issue(folder, "old-ca", "CN=old-ca", old=True)
+    issue(folder, "old-api", "CN=old-api", signer="old-ca", server_names=["IP:127.0.0.1"], old=True)
     return folder
 
 
