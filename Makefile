@@ -10,14 +10,25 @@ export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 WITH_CLUSTER := $(if $(SAFEDEBUG_TEST_KUBECONFIG),,$(BIN)/python -m lab run --)
-PYTEST := $(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal
+PYTEST_WORDS := pytest -q -n $(WORKERS) --dist worksteal
+PYTEST := $(BIN)/python -m $(PYTEST_WORDS)
 
-.PHONY: demo test lint test-newest test-oldest bench krew picture
+.PHONY: demo check test coverage lint test-newest test-oldest bench krew picture
 
 demo: .venv/installed
 	@$(WITH_CLUSTER) $(BIN)/python -m lab.demo
 
+# With no cluster named, a test that reached for one would fail here rather than pass on some machines.
+check: lint
+	SAFEDEBUG_TEST_KUBECONFIG= $(PYTEST) -m 'not equipped'
+
 test: lint test-oldest test-newest
+
+# The report is printed after a failed test too. TESTS=tests/e2e narrows the run.
+coverage: .venv/installed
+	rm -rf build/coverage
+	$(WITH_CLUSTER) $(BIN)/coverage run -m $(PYTEST_WORDS) $(TESTS); tested=$$?; \
+	$(BIN)/coverage combine --quiet && $(BIN)/coverage report && $(BIN)/coverage html && exit $$tested
 
 lint: .venv/installed
 	$(BIN)/ruff check .

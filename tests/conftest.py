@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 import urllib3
@@ -14,6 +15,19 @@ from tests.support.pods import LivePod  # noqa: E402
 
 _NO_CLUSTER = """This test needs a cluster: {}
 Run `python -m lab run -- pytest`, or set SAFEDEBUG_TEST_KUBECONFIG to the kubeconfig of a throwaway cluster."""
+
+# A cluster; busybox and GNU tools; a built krew archive; a program from conda-forge.
+_EQUIPMENT = {"cluster", "toolsets", "dist", "tool"}
+_NEEDS_LINUX = Path(__file__).with_name("shell")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """What a test needs follows from the fixtures that it uses, however indirectly."""
+    for item in items:
+        parameters = item.callspec.params.keys() if hasattr(item, "callspec") else set()
+        if _EQUIPMENT & (set(item.fixturenames) - parameters) or item.path.is_relative_to(_NEEDS_LINUX):
+            item.add_marker("equipped")
 
 
 @pytest.fixture(scope="session")

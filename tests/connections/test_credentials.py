@@ -153,6 +153,7 @@ def test_in_a_bundle_a_plugin_gets_the_users_own_library_path(world, monkeypatch
     assert (world.folder / "plugin.saw").read_text() == f"{expected}\n"
 
 
+@pytest.mark.equipped("/proc")
 @pytest.mark.parametrize("source", ["kubeconfig", "plugin"])
 def test_a_private_key_is_in_no_file_while_in_use_or_after_sigkill(world, source):
     user = world.certificate("alice") if source == "kubeconfig" else world.plugin(status=certificate(world, "alice"))

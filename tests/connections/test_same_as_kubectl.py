@@ -12,6 +12,8 @@ from tests.support.cli import PROGRAM
 
 NO_CA = {"certificate-authority-data": None}
 # Reaches our own listener, yet is not loopback, which is never proxied.
+pytestmark = pytest.mark.equipped("kubectl")
+
 NOT_LOOPBACK = "0.0.0.0"
 
 

@@ -72,7 +72,7 @@ def test_every_dependency_is_pinned_within_its_declared_range():
         assert versions[wanted.name] in wanted.specifier
 
 
-def test_the_release_workflow_passes_actionlint(tool):
+def test_the_workflows_pass_actionlint(tool):
     scripts = os.path.dirname(sys.executable)
     environment = os.environ | {"PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}"}
-    assert run(tool("actionlint"), ".github/workflows/release.yml", cwd=ROOT, env=environment).stdout == ""
+    assert run(tool("actionlint"), *ROOT.glob(".github/workflows/*.yml"), cwd=ROOT, env=environment).stdout == ""
