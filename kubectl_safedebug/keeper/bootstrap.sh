@@ -6,9 +6,9 @@
 read -r _began _ </proc/uptime
 command -v sleep >/dev/null || { echo safedebug: stopped - no-sleep >&2; exit 127; }
 trap 'kill $!; wait; exit' TERM
-(trap 'kill -9 $!; wait; exit' TERM
+(trap 'trap "" TERM; kill -9 $!; wait; exit' TERM
   sleep $((SAFEDEBUG_LEASE < SAFEDEBUG_TTL ? SAFEDEBUG_LEASE : SAFEDEBUG_TTL)) & wait; trap exit TERM
   _log=/dev/termination-log; [ -w $_log ] && echo safedebug: lease >$_log
-  while kill $$; do sleep 1; done) &
+  while kill $$; do sleep 1; done) 2>&- &
 while read -r _size _text; do [ "$_size" = ${#_text} ] && eval "$(printf %b "$_text")"
   [ "$_size" ] && echo safedebug: load - >&2; done; kill $$

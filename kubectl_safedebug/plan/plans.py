@@ -213,7 +213,7 @@ def _copy_warnings(original: Pod, pod: Pod, options: Options) -> tuple[str, ...]
 
 
 def _warnings(containers: tuple[PlannedContainer, ...], pod: Pod, can_delete: bool) -> tuple[str, ...]:
-    end = "it ends with its pod" if can_delete else "it has no lease, TTL or budget, we cannot stop or guard it"
+    end = "it ends with its pod" if can_delete else "it has no lease or TTL, we cannot stop it or hold it to a budget"
     warnings = [
         f"{container.name} is direct: {end}, and its output goes to the pod's log."
         for container in containers

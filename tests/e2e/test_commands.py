@@ -33,6 +33,8 @@ def test_the_exit_code_is_the_commands_and_the_streams_stay_apart_from_the_first
                 "host": {"state": "not-virtual", "pod": None, "differences": []},
                 "files": [],
                 "steps": [],
+                "budget": {"memory": None, "disk": None, "cpu": None},
+                "application": {"restarts": 0, "reason": None},
             }
         ],
     }

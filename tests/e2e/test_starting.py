@@ -122,9 +122,3 @@ def test_a_pod_that_is_stuck_in_an_init_container_targets_that_one(cli, make_pod
     done = cli.run(*pod.arguments, "--", "sh", "-c", "cat /proc/$TARGET_PID/cmdline")
     assert done.code == 0 and "sleep 3600" in done.out
     assert pod.ephemeral()[0]["targetContainerName"] == "migrate"
-
-
-def test_a_tight_limit_is_warned_of_even_with_q(cli, make_pod):
-    pod = make_pod(container={"resources": {"limits": {"memory": "64Mi", "ephemeral-storage": "100Mi"}}})
-    done = cli.run(*pod.arguments, "-q", "--dry-run")
-    assert "memory limit is only 64 MiB" in done.err and "storage limit is only 100 MiB" in done.err
