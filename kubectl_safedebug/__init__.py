@@ -9,12 +9,17 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from kubectl_safedebug.api import Session, debug, resume
+    from kubectl_safedebug.api import debug, doctor, dry_run, each, repair, resume, sessions, stop
     from kubectl_safedebug.base.deadline import Cancellation
     from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, DeadlineExceeded, SafedebugError, UsageError
-    from kubectl_safedebug.base.events import Caution, Notice
-    from kubectl_safedebug.base.options import Sidecar
-    from kubectl_safedebug.base.outcome import CollectedFile, Result
+    from kubectl_safedebug.model.diagnosis import Diagnosis, Repair
+    from kubectl_safedebug.model.dry_run import DryRun
+    from kubectl_safedebug.model.events import Caution, Notice
+    from kubectl_safedebug.model.outcome import CollectedFile, Finding, Outcome, Result, StepResult
+    from kubectl_safedebug.model.sidecar import Sidecar
+    from kubectl_safedebug.plan.status.sessions import FoundSession
+    from kubectl_safedebug.session.running_command import RunningCommand
+    from kubectl_safedebug.session.session import Session
 
 __all__ = [
     "Cancellation",
@@ -23,17 +28,43 @@ __all__ = [
     "CollectedFile",
     "ConnectionLost",
     "DeadlineExceeded",
+    "Diagnosis",
+    "DryRun",
+    "Finding",
+    "FoundSession",
     "Notice",
+    "Outcome",
+    "Repair",
     "Result",
+    "RunningCommand",
     "SafedebugError",
     "Session",
     "Sidecar",
+    "StepResult",
     "UsageError",
     "debug",
+    "doctor",
+    "dry_run",
+    "each",
+    "repair",
     "resume",
+    "sessions",
+    "stop",
 ]
 
-_HOMES = ("base.errors", "base.options", "base.outcome", "base.events", "base.deadline", "api")
+# The quickest to load come first.
+_HOMES = (
+    *(
+        "base.errors",
+        "base.deadline",
+        "model.sidecar",
+        "model.outcome",
+        "model.events",
+        "model.diagnosis",
+        "model.dry_run",
+    ),
+    *("api", "plan.status.sessions", "session.running_command", "session.session"),
+)
 
 
 def __getattr__(name: str) -> object:

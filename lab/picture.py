@@ -11,7 +11,7 @@ from pathlib import Path
 import pexpect
 import pyte
 
-from kubectl_safedebug.base.options import DEFAULT_IMAGE
+from kubectl_safedebug.model.request import DEFAULT_IMAGE
 from lab.sample import main_job, sample_pod
 
 COLUMNS, ROWS = 104, 40

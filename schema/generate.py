@@ -1,41 +1,45 @@
-"""Write the JSON Schemas for editors, from the table of options: python -m schema.generate"""
+"""Write what follows from the declared options and steps: python -m schema.generate"""
 
 import json
+import re
 from pathlib import Path
 
-from kubectl_safedebug.base.option_table import OPTIONS, Option
-from kubectl_safedebug.base.pod import Json
+from kubectl_safedebug.api.requests import ACCEPTED
 from kubectl_safedebug.documents.option_values import NOT_IN_CONFIG, NOT_IN_SCRIPTS, takes_pairs
-from kubectl_safedebug.documents.scripts import STEP_KEYS, TURN_KEYS
+from kubectl_safedebug.model.option import Option
+from kubectl_safedebug.model.option_table import KEYWORDS, OPTIONS
+from kubectl_safedebug.model.pod import Json
+from kubectl_safedebug.model.request import Cluster, Request
+from kubectl_safedebug.scripting.keys import DURATION_SCHEMA, TEXT_SCHEMA, Item
+from kubectl_safedebug.scripting.steps import Step
+from kubectl_safedebug.scripting.turns import Turn
 
 FOLDER = Path(__file__).parent
+KEYWORDS_FILE = FOLDER.parent / "kubectl_safedebug" / "api" / "keywords.py"
 
-# An editor's YAML parser retypes `send: 010` before it validates. We take it as the text that was typed.
-_TEXT = {"type": ["string", "number", "boolean"]}
-_NUMBER = r"([0-9]+(\.[0-9]*)?|\.[0-9]+)"
-_DURATION = {"type": ["string", "number"], "minimum": 0, "pattern": f"^({_NUMBER}|({_NUMBER}(ns|us|µs|ms|s|m|h))+)$"}
-_EXIT_CODE = {"type": "integer", "minimum": 0, "maximum": 255}
-_FIELDS: dict[str, tuple[Json, str]] = {
-    "name": (_TEXT, "Shown with the step's result, and in the report"),
-    "run": (_TEXT, "A shell line, run with no terminal"),
-    "spawn": (_TEXT, "A shell line, run on a terminal and driven by `dialog`"),
-    "push": ({"type": "string", "pattern": ".:."}, "LOCAL:REMOTE. LOCAL is relative to the working directory"),
-    "collect": ({"type": "string"}, "[WHERE:]PATH, copied out now"),
-    "in": (_TEXT, "debug (default), or a sidecar's name"),
-    "exit": (
-        {"anyOf": [_EXIT_CODE, {"type": "array", "items": _EXIT_CODE, "minItems": 1}, {"const": "any"}]},
-        "The exit codes that pass (0)",
-    ),
-    "match": (_TEXT, "A regular expression that stdout must hold"),
-    "timeout": (_DURATION, "Such as 90s or 1h30m; a bare number is seconds"),
-    "dialog": ({"type": "array", "items": {"$ref": "#/definitions/turn"}}, "What to wait for and to type, in order"),
-    "expect": (_TEXT, "Wait for this regular expression (30s)"),
-    "send": (_TEXT, "Type this line"),
-    "send-env": (
-        {"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"},
-        "Type the value of this local variable. It is never shown or recorded",
-    ),
-}
+_KEYWORDS_HEAD = '''"""The API's keywords, as `python -m schema.generate` writes them from model/request.py."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, TypedDict
+
+from kubectl_safedebug.model.sidecar import Sidecar
+'''
+
+
+def keywords() -> str:
+    """Each class extends the largest earlier one whose keywords it all takes."""
+    hints = Request.__annotations__ | Cluster.__annotations__
+    written, text = {"TypedDict": set[str]()}, _KEYWORDS_HEAD
+    classes = {"_Common": set.intersection(*ACCEPTED.values())} | ACCEPTED
+    for name, names in sorted(classes.items(), key=lambda each: len(each[1])):
+        base = max((other for other in written if written[other] <= names), key=lambda other: len(written[other]))
+        text += f"\n\nclass {name}({base}, total=False):\n"
+        for keyword in (keyword for keyword in KEYWORDS if keyword in names - written[base]):
+            kind = re.sub(r"collections\.abc\.|typing\.|<class |['>]", "", repr(hints[keyword].__origin__))
+            text += f"    {keyword}: {'PathLike[str] | ' * (KEYWORDS[keyword].metavar in ('FILE', 'DIR'))}{kind}\n"
+        written[name] = names
+    return text
 
 
 def schemas() -> dict[str, Json]:
@@ -43,7 +47,7 @@ def schemas() -> dict[str, Json]:
     script = _file(
         "kubectl safedebug script",
         {"options": options, "steps": {"type": "array", "minItems": 1, "items": {"$ref": "#/definitions/step"}}},
-        {"options": _options(NOT_IN_SCRIPTS), "step": _one_kind(STEP_KEYS), "turn": _one_kind(TURN_KEYS)},
+        {"options": _options(NOT_IN_SCRIPTS), "step": _one_kind(Step), "turn": _one_kind(Turn)},
     )
     config = _file(
         "kubectl safedebug config file",
@@ -66,9 +70,12 @@ def _file(title: str, properties: Json, definitions: Json) -> Json:
     }
 
 
-def _one_kind(kinds: dict[str, tuple[str, ...]]) -> Json:
-    fields = {key: {"description": _FIELDS[key][1], **_FIELDS[key][0]} for keys in kinds.values() for key in keys}
-    choices = [{"required": [kind], "propertyNames": {"enum": list(keys)}} for kind, keys in kinds.items()]
+def _one_kind(base: type[Item]) -> Json:
+    kinds = {name: list(kind.keys().values()) for name, kind in base.kinds().items()}
+    fields = {key.name: {"description": key.help, **key.schema} for keys in kinds.values() for key in keys}
+    choices = [
+        {"required": [kind], "propertyNames": {"enum": [key.name for key in keys]}} for kind, keys in kinds.items()
+    ]
     return _closed(fields) | {"oneOf": choices}
 
 
@@ -82,17 +89,18 @@ def _value(option: Option) -> Json:
         # To a YAML 1.1 parser, `off` is false.
         return {"enum": [*option.choices, *([False] if "off" in option.choices else [])]}
     if option.kind == "list":
-        pairs = [{"type": "string", "pattern": "="}, {"type": "object", "additionalProperties": _TEXT}]
-        items = pairs if takes_pairs(option) else [_TEXT]
+        pairs = [{"type": "string", "pattern": "="}, {"type": "object", "additionalProperties": TEXT_SCHEMA}]
+        items = pairs if takes_pairs(option) else [TEXT_SCHEMA]
         return {"anyOf": [*items, {"type": "array", "items": {"anyOf": items}}]}
     plain: dict[str, Json] = {
         "flag": {"enum": [True, False, "yes", "no", "on", "off"]},
         "number": {"type": "integer", "minimum": 0},
-        "duration": _DURATION,
+        "duration": DURATION_SCHEMA,
     }
-    return plain.get(option.kind, _TEXT)
+    return plain.get(option.kind, TEXT_SCHEMA)
 
 
 if __name__ == "__main__":
     for name, schema in schemas().items():
         (FOLDER / name).write_text(json.dumps(schema, indent=2) + "\n")
+    KEYWORDS_FILE.write_text(keywords())

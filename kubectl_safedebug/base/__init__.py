@@ -1,1 +1,1 @@
-"""Frozen values and protocols that every layer shares."""
+"""What any layer needs: errors, deadlines, threads, units and text."""

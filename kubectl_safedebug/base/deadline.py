@@ -5,10 +5,10 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
-from kubectl_safedebug.base.errors import Cancelled
+from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded
 
 
 class Cancellation:
@@ -33,6 +33,15 @@ class Cancellation:
 
     def wait(self, seconds: float | None) -> bool:
         return self._event.wait(seconds)
+
+    def following(self, other: "Cancellation") -> AbstractContextManager[None]:
+        """Inside the block, be cancelled when `other` is."""
+
+        def follow() -> None:
+            self.by_keyboard = other.by_keyboard
+            self.cancel()
+
+        return other.waking(follow)
 
     @contextmanager
     def waking(self, wake: Callable[[], object]) -> Iterator[None]:
@@ -79,6 +88,22 @@ class Deadline:
         """Sleep, but not past the deadline. Raises Cancelled."""
         self.cancellation.wait(self.remaining(seconds))
         self.raise_if_cancelled()
+
+    @contextmanager
+    def as_cancellation(self) -> Iterator[Cancellation]:
+        """For work that has time limits of its own for stalls, and otherwise takes as long as it takes."""
+        own = Cancellation()
+        timer = threading.Timer(self.remaining(threading.TIMEOUT_MAX), own.cancel)
+        timer.daemon = True
+        timer.start()
+        try:
+            with own.following(self.cancellation):
+                yield own
+        except Cancelled:
+            self.raise_if_cancelled()
+            raise DeadlineExceeded("Time ran out.", "Allow more time.") from None
+        finally:
+            timer.cancel()
 
 
 def backoff(first: float = 0.1, longest: float = 5.0, factor: float = 2.0) -> Iterator[float]:

@@ -1,4 +1,4 @@
-"""Every failure names its cause and its fix. `code` is a stable word, listed in docs/errors.md."""
+"""Every failure names its cause and its fix. `code` is for users, in docs/errors.md; our own code goes by type."""
 
 FAILED = 125
 TIMED_OUT = 124
@@ -18,6 +18,13 @@ class SafedebugError(Exception):
         """Names of the containers that were already in the pod's spec because of us."""
         self.unconfirmed: str | None = None
         """The one of those whose write got no answer, and so may not be there."""
+
+    def __str__(self) -> str:
+        return self.message
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Exceptions are unpickled by calling their class with `args`, which no subclass here accepts."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
 
 
 class UsageError(SafedebugError):
@@ -43,8 +50,28 @@ class ConnectionLost(SafedebugError):
         super().__init__(code, message, fix)
 
 
+class AdmissionRefused(SafedebugError):
+    """A cluster, or its host, will not have this container. A more modest one may do."""
+
+
+class NotCollectable(SafedebugError):
+    """Another try at copying this path would end the same way."""
+
+
 class Cancelled(SafedebugError):
     """The caller asked us to stop."""
 
     def __init__(self, message: str = "Interrupted.") -> None:
         super().__init__("interrupted", message, "Run it again when you are ready.")
+
+
+def as_ours(caught: Exception) -> SafedebugError:
+    if isinstance(caught, SafedebugError):
+        return caught
+    error = SafedebugError(
+        "internal",
+        f"A bug in kubectl-safedebug: {type(caught).__name__}: {caught}",
+        "Run it again with -v 1, and report the traceback.",
+    )
+    error.__cause__ = caught
+    return error

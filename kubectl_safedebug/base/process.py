@@ -16,7 +16,7 @@ Sink = Callable[[int, bytes], None]
 """Takes STDOUT or STDERR, and bytes."""
 
 
-class Process(Protocol):
+class Channel(Protocol):
     """One thread may read while another writes. Anyone may close."""
 
     @property
@@ -37,11 +37,13 @@ class Process(Protocol):
 
     def resize(self, columns: int, rows: int) -> None: ...
 
-    def interrupt(self) -> bool:
-        """Send SIGINT, as Ctrl-C on a terminal would. False if that cannot be done."""
-
     def close(self) -> None:
         """End the command if it still runs, and free the stream. Never raises."""
+
+
+class Process(Channel, Protocol):
+    def send_signal(self, name: str) -> bool:
+        """To all of its processes, as a terminal does. `name` is such as INT. False if that cannot be done."""
 
 
 def drain(process: Process, sink: Sink, deadline: Deadline) -> None:
@@ -53,11 +55,11 @@ def drain(process: Process, sink: Sink, deadline: Deadline) -> None:
 
 
 def pass_on_ctrl_c(process: Process, sink: Sink) -> None:
-    if process.interrupt():
+    if process.send_signal("INT"):
         drain(process, sink, Deadline.after(INTERRUPT_SECONDS))
 
 
-class Workplace(Protocol):
+class Executor(Protocol):
     """A container in which commands can be started."""
 
     @property

@@ -1,8 +1,9 @@
 """`--help`, made from the table of options."""
 
-from kubectl_safedebug.base.option_table import GROUPS, Option
-from kubectl_safedebug.cli.arguments import ACCEPTED, EXTRA
-from kubectl_safedebug.cli.styles import styled
+from kubectl_safedebug.cli.output.styles import styled
+from kubectl_safedebug.model.option import Option
+from kubectl_safedebug.model.option_table import flags_of
+from kubectl_safedebug.model.request import GROUPS
 
 _INTRODUCTIONS = {
     "debug": """\
@@ -72,9 +73,9 @@ Exit codes:
 
 def show_help(subcommand: str) -> None:
     sections = [_INTRODUCTIONS[subcommand]]
-    for title, options in (*GROUPS.items(), ("Other", tuple(EXTRA.values()))):
-        if lines := [_line(option) for option in options if option.name in ACCEPTED[subcommand]]:
-            sections.append("\n".join([f"{title}:", *lines]))
+    for group in GROUPS:
+        if lines := [_line(option) for option in flags_of(subcommand).values() if option.group == group.title]:
+            sections.append("\n".join([f"{group.title}:", *lines]))
     if subcommand in ("debug", "resume"):
         sections.append(_EXIT_CODES)
     lines = "\n\n".join(sections).split("\n")

@@ -29,32 +29,27 @@ def _run(argv: Sequence[str]) -> int:
 
         return complete(list(argv[1:]))
 
-    from kubectl_safedebug.base.errors import UsageError
-    from kubectl_safedebug.cli.arguments import Arguments, parse, report_path
+    from kubectl_safedebug.cli.arguments import Arguments
 
-    arguments: Arguments | UsageError
-    try:
-        arguments = parse(argv)
-        if arguments.values.get("help"):
-            from kubectl_safedebug.cli.help import show_help
+    arguments = Arguments(argv)
+    if arguments.errors and "report" not in arguments.values:
+        from kubectl_safedebug.base.text import printable
+        from kubectl_safedebug.cli.output.styles import error_lines, styled
 
-            show_help(arguments.subcommand)
-            return 0
-        if arguments.values.get("version"):
-            from kubectl_safedebug import __version__
+        for head, text, style in error_lines(arguments.errors[0]):
+            print(styled(head, style, 2) + printable(text), file=sys.stderr)
+        return arguments.errors[0].exit_code
+    if arguments.values.get("help") and not arguments.errors:
+        from kubectl_safedebug.cli.help import show_help
 
-            print(f"kubectl-safedebug {__version__}")
-            return 0
-    except UsageError as error:
-        if report_path(argv) is None:
-            from kubectl_safedebug.base.text import printable
-            from kubectl_safedebug.cli.styles import error_lines, styled
+        show_help(arguments.subcommand)
+        return 0
+    if arguments.values.get("version") and not arguments.errors:
+        from kubectl_safedebug import __version__
 
-            for head, text, style in error_lines(error):
-                print(styled(head, style, 2) + printable(text), file=sys.stderr)
-            return error.exit_code
-        arguments = error
+        print(f"kubectl-safedebug {__version__}")
+        return 0
 
     from kubectl_safedebug.cli.supervisor import supervise
 
-    return supervise(arguments, report_path(argv))
+    return supervise(arguments)

@@ -1,53 +1,60 @@
 """`--report`, and the exit code that a run's outcomes add up to. Fields are only ever added."""
 
 import os
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
-from typing import IO
+from typing import IO, Any
 
-from kubectl_safedebug.base.errors import FAILED, TIMED_OUT, SafedebugError, UsageError
-from kubectl_safedebug.base.outcome import PodOutcome
-from kubectl_safedebug.base.pod import Json
+from kubectl_safedebug.base.errors import FAILED, TIMED_OUT, SafedebugError, UsageError, as_ours
+from kubectl_safedebug.model.outcome import Outcome
+from kubectl_safedebug.model.pod import Json
 
 SCHEMA = 1
 
 
-def exit_code_of(outcome: PodOutcome) -> int:
+def exit_code_of(outcome: Outcome[Any]) -> int:
     """A command's own failure outranks a failed copy after it."""
-    return outcome.exit_code or (outcome.error.exit_code if outcome.error else 0)
+    return _own_exit_code(outcome) or (as_ours(outcome.error).exit_code if outcome.error else 0)
 
 
-def exit_code_of_many(outcomes: Sequence[PodOutcome]) -> int:
-    ours = {outcome.error.exit_code for outcome in outcomes if outcome.error}
+def exit_code_of_many(outcomes: Sequence[Outcome[Any]]) -> int:
+    ours = {as_ours(outcome.error).exit_code for outcome in outcomes if outcome.error}
     return next((code for code in (FAILED, TIMED_OUT) if code in ours), max(map(exit_code_of, outcomes), default=0))
+
+
+def same_file(path: str, others: Iterable[str]) -> str | None:
+    """The first of `others` that writing to `path` would overwrite."""
+    path = os.path.realpath(os.path.expanduser(path))
+    for other in others:
+        resolved = os.path.realpath(os.path.expanduser(other))
+        linked = os.path.isfile(path) and os.path.exists(resolved) and os.path.samefile(path, resolved)
+        if (linked or resolved == path) and not other.startswith("/dev/"):
+            return other
+    return None
 
 
 class Report:
     def __init__(self, path: str | None) -> None:
         self.path = path
-        self._error: SafedebugError | None = None
+        self._error: Exception | None = None
         self._file: IO[str] | None = None
-        self._lock = threading.Lock()
-        self._outcomes: list[PodOutcome] = []
-        self._under_way: dict[object, Callable[[], PodOutcome]] = {}
+        self._pods: dict[Callable[[], Outcome[Any]], bool] = {}
+        """What tells each pod's outcome so far, and whether that is final."""
 
     @property
-    def outcomes(self) -> list[PodOutcome]:
-        with self._lock:
-            found = [*self._outcomes, *(so_far() for so_far in self._under_way.values())]
+    def outcomes(self) -> list[Outcome[Any]]:
+        found = [so_far() for so_far in self._pods.copy()]
         return sorted(found, key=lambda each: (each.context, each.namespace, each.pod or ""))
 
     @property
     def has_sessions_under_way(self) -> bool:
-        return bool(self._under_way)
+        return not all(self._pods.copy().values())
 
     def spare(self, inputs: Iterable[str]) -> None:
         """Refuse to be written over another file of this run."""
-        for other in inputs:
-            if self.path and os.path.realpath(self.path) == os.path.realpath(other) and not other.startswith("/dev/"):
-                self.path = None
-                raise UsageError(f"--report would overwrite {other}.", "Give the report another name.")
+        if self.path and (other := same_file(self.path, inputs)):
+            self.path = None
+            raise UsageError(f"--report would overwrite {other}.", "Give the report another name.")
 
     def open(self) -> None:
         """At the start, so that a bad path stops the run, and no earlier report can pass for this one's."""
@@ -59,17 +66,16 @@ class Report:
                 raise _unwritable(path, error) from error
             self.path = path
 
-    def follow(self, key: object, so_far: Callable[[], PodOutcome]) -> None:
+    def follow(self, so_far: Callable[[], Outcome[Any]]) -> None:
         """For a pod that is still being worked on when a second Ctrl-C ends the run."""
-        with self._lock:
-            self._under_way[key] = so_far
+        self._pods[so_far] = False
 
-    def add(self, outcome: PodOutcome, key: object = None) -> None:
-        with self._lock:
-            self._under_way.pop(key, None)
-            self._outcomes.append(outcome)
+    def add(self, final: Callable[[], Outcome[Any]]) -> bool:
+        """Returns whether it was being followed."""
+        followed, self._pods[final] = final in self._pods, True
+        return followed
 
-    def conclude_with(self, outcome: PodOutcome) -> int:
+    def conclude_with(self, outcome: Outcome[Any]) -> int:
         """In a run on one pod, its error and exit code are also the run's."""
         self._error = outcome.error
         return exit_code_of(outcome)
@@ -95,18 +101,23 @@ def _unwritable(path: str, error: Exception) -> UsageError:
     return UsageError(f"Cannot write the report {path}: {why}.", "Name a file that you may write.", "local-write")
 
 
-def _error(error: SafedebugError | None) -> Json | None:
+def _own_exit_code(outcome: Outcome[Any]) -> int | None:
+    return outcome.value if isinstance(outcome.value, int) else None
+
+
+def _error(caught: Exception | None) -> Json | None:
+    error = as_ours(caught) if caught else None
     return {"code": error.code, "message": error.message, "fix": error.fix} if error else None
 
 
-def _pod(outcome: PodOutcome) -> Json:
+def _pod(outcome: Outcome[Any]) -> Json:
     host = outcome.host
     return {
         "context": outcome.context,
         "namespace": outcome.namespace,
         "pod": outcome.pod,
         "session": outcome.session,
-        "exit_code": outcome.exit_code,
+        "exit_code": _own_exit_code(outcome),
         "error": _error(outcome.error),
         "containers": [{"name": name, "role": role} for name, role in outcome.containers],
         "host": {"state": host.state, "pod": host.pod, "differences": list(host.differences)},

@@ -11,20 +11,20 @@ import threading
 from contextlib import suppress
 
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
-from kubectl_safedebug.base.errors import FAILED, Cancelled, SafedebugError, UsageError
-from kubectl_safedebug.base.events import Notice
+from kubectl_safedebug.base.errors import FAILED, Cancelled, SafedebugError
 from kubectl_safedebug.cli.arguments import Arguments
+from kubectl_safedebug.cli.output.screen import Screen
 from kubectl_safedebug.cli.report import Report
-from kubectl_safedebug.cli.screen import Screen
 from kubectl_safedebug.local import terminal
+from kubectl_safedebug.model.events import Notice
 
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _FINISHED = 0
 
 
-def supervise(arguments: Arguments | UsageError, report_path: str | None) -> int:
+def supervise(arguments: Arguments) -> int:
     _fill_closed_descriptors()
-    screen, report, cancellation = Screen(), Report(report_path), Cancellation()
+    screen, report, cancellation = Screen(), Report(str(arguments.values.get("report", "")) or None), Cancellation()
     news: queue.SimpleQueue[int] = queue.SimpleQueue()
     code, error = FAILED, None
 
@@ -83,15 +83,14 @@ def _await_end(
             return first
 
 
-def _carry_out(arguments: Arguments | UsageError, screen: Screen, report: Report, cancellation: Cancellation) -> int:
-    if isinstance(arguments, UsageError):
-        raise arguments
+def _carry_out(arguments: Arguments, screen: Screen, report: Report, cancellation: Cancellation) -> int:
     from kubectl_safedebug.cli.invocation import Invocation
 
     call = Invocation(arguments, screen, report, cancellation)
-    if level := call.number("v", 0):
+    if level := int(call.text("v") or 0):
         screen.log_requests(level)
-    code: int = importlib.import_module(f"kubectl_safedebug.cli.{arguments.subcommand}").run(call)
+    module = "debug" if arguments.subcommand == "resume" else arguments.subcommand
+    code: int = importlib.import_module(f"kubectl_safedebug.cli.commands.{module}").run(call)
     return code
 
 

@@ -1,162 +1,122 @@
-"""The user's work in one debug session: a command, a shell, a script or nothing, and its outcome."""
+"""The user's work in one debug session: a command, a shell, a script or nothing."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
 
-from kubectl_safedebug import api
 from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError
-from kubectl_safedebug.base.events import Caution, Notice
-from kubectl_safedebug.base.hooks import Hooks
-from kubectl_safedebug.base.options import Options
-from kubectl_safedebug.base.outcome import PodOutcome, StepResult
-from kubectl_safedebug.base.process import Process, Sink
+from kubectl_safedebug.base.errors import ConnectionLost, UsageError
+from kubectl_safedebug.base.process import STDERR, STDOUT, Sink
 from kubectl_safedebug.cli.invocation import Invocation
 from kubectl_safedebug.local import stdio, terminal
+from kubectl_safedebug.local.lines import PrefixedLines
 from kubectl_safedebug.local.relay import relay
-from kubectl_safedebug.plan.validation import runs_direct
+from kubectl_safedebug.model.events import Notice
+from kubectl_safedebug.model.needs import Needs
+from kubectl_safedebug.model.request import Request
 
 if TYPE_CHECKING:
-    from kubectl_safedebug.scripting.recorder import Recorder
+    from kubectl_safedebug import Session
+    from kubectl_safedebug.local.recorder import Recorder
 
-SHELL = ("sh", "-c", "command -v bash >/dev/null && exec bash; exec sh")
 
-
-@dataclass(frozen=True)
-class Work:
-    call: Invocation
-    options: Options
-    hooks: Hooks
-    sink: Sink
-    source: stdio.Source = stdio.read_stdin
-    recorder: "Recorder | None" = None
-    label: str = ""
-    flush: Callable[[], None] = lambda: None
-
-    def carry_out(self, session: api.Session) -> PodOutcome:
-        """Never raises. The outcome has been shown, and is in the report."""
-        code, error, steps = None, None, list[StepResult]()
-        self.call.report.follow(session, session.outcome)
-        try:
-            with session:
-                try:
-                    code = self._within_command_timeout(session, steps)
-                finally:
-                    self.flush()
-        except Exception as caught:
-            error = self._show(caught, session.outcome())
-        outcome = replace(session.outcome(), exit_code=code, error=error, steps=tuple(steps))
-        self.call.report.add(outcome, session)
-        return outcome
-
-    def _show(self, caught: Exception, outcome: PodOutcome) -> SafedebugError:
-        screen = self.call.screen
-        if isinstance(caught, stdio.OutputClosed):
-            return caught
-        error = screen.failure(caught, self.label)
-        if outcome.session is None:
-            screen.remark("Nothing was changed.", self.label)
-        elif added := [name for name in error.added if name != error.unconfirmed]:
-            screen.remark(f"Added to pod {outcome.pod}: {', '.join(added)}.", self.label)
-        return error
-
-    def _within_command_timeout(self, session: api.Session, steps: list[StepResult]) -> int | None:
-        seconds = self.options.command_timeout
-        deadline = Deadline.after(seconds, self.hooks.cancellation)
-        try:
-            return self._run(session, deadline, steps)
-        except DeadlineExceeded:
-            if seconds is not None and deadline.expired:
-                raise api.command_timeout(seconds) from None
-            raise
-
-    def _run(self, session: api.Session, deadline: Deadline, steps: list[StepResult]) -> int | None:
-        options = self.options
-        if self.call.steps:
-            from kubectl_safedebug.scripting.runner import run_steps
-
-            return run_steps(
-                session,
-                self.call.steps,
-                deadline,
-                self.hooks.notify,
-                output=self.sink,
-                on_result=steps.append,
-                recorder=self.recorder,
+def settle_streams(call: Invocation, asked: Request) -> dict[str, Any]:
+    """The settings that must change for `stdin` and `tty` to say what will really happen."""
+    if asked.steps:
+        if asked.stdin or asked.tty:
+            raise UsageError("A script's steps take no -i or -t.", "Use a `spawn` step for what needs a terminal.")
+        return {}
+    copies_files, runs_entrypoint = bool(asked.collect or asked.push), asked.direct or asked.arguments_only
+    if not (copies_files or Needs.of(asked._replace(attach=False)).adds_containers):
+        return {"attach": False}
+    if not asked.attach:
+        if asked.stdin and not runs_entrypoint:
+            if not asked.command:
+                # A shell for later is a held debug session.
+                return {"attach": True, "keep": True, "stdin": False, "tty": False}
+            call.screen.warn(
+                "With --attach=false the command gets no input. For a shell later, use --keep and `resume`."
             )
-        if not options.attach:
+        return {}
+    has_other_work = copies_files or asked.keep or asked.dry_run
+    wants_shell = asked.stdin or asked.tty or not (asked.many and has_other_work)
+    if wants_shell and not asked.command and terminal.has_terminal() and call.values.get("stdin") is not False:
+        return {"stdin": True, "tty": call.values.get("tty") is not False}
+    lacks_terminal = asked.tty and not terminal.has_terminal() and not asked.dry_run
+    if lacks_terminal:
+        call.screen.warn("-t needs a terminal on stdin, so the command gets none.")
+    if not (asked.command or asked.stdin or runs_entrypoint or has_other_work):
+        raise UsageError(
+            "There is nothing to do: no command was given, and there is no terminal for a shell.",
+            "Give a command after `--`, a shell script on stdin with -i, or --script. "
+            "--direct runs the image's own entrypoint.",
+        )
+    return {"tty": False} if lacks_terminal else {}
+
+
+class Work:
+    def __init__(self, call: Invocation, request: Request, recorder: "Callable[[], Recorder | None]") -> None:
+        self._screen, self._request, self._recorder = call.screen, request, recorder
+        self._stdin = stdio.SharedStdin() if request.many and request.stdin and not request.tty else None
+
+    def __call__(self, session: "Session") -> int | None:
+        """The exit code, if anything ran."""
+        if not session.label:
+            return self._run(session, self._recorded)
+        prefixes = {channel: self._screen.prefix(session.label, channel).encode() for channel in (STDOUT, STDERR)}
+        lines = PrefixedLines(prefixes, self._screen.output)
+        try:
+            return self._run(session, lines)
+        finally:
+            lines.flush()
+
+    def _run(self, session: "Session", sink: Sink) -> int | None:
+        request = self._request
+        if request.steps:
+            return 0 if all(step.ok for step in session.script(output=sink)) else 1
+        if not request.attach:
             return None
-        if runs_direct(options):
-            return self._relay(session.main_process(deadline.within(options.timeout), self._size()), deadline)
-        if options.command:
-            return self._command(session, options.command, deadline)
-        if options.tty:
-            return self._shell(session, deadline)
-        if options.stdin:
-            return self._command(session, ["sh"], deadline)
-        if options.watch:
-            self.hooks.notify(Notice("Following local changes until you press Ctrl-C."))
-            return self._command(session, ["sh", "-c", "while sleep 3600; do :; done"], deadline)
+        if request.runs_direct or request.command:
+            return self._relay(session, None if request.runs_direct else request.command, sink)
+        if request.tty:
+            return self._shell(session, sink)
+        if request.stdin:
+            return self._relay(session, None, sink)
+        if request.watch:
+            self._screen.notify(Notice("Following local changes until you press Ctrl-C.", pod=session.label))
+            return self._relay(session, "while sleep 3600; do :; done", sink)
         return None
 
-    def _size(self) -> tuple[int, int] | None:
-        return terminal.size() if self.options.tty else None
-
-    def _command(self, session: api.Session, command: Sequence[str], deadline: Deadline) -> int:
-        starting = deadline.within(self.options.timeout)
-        process = session.place().start(command, starting, stdin=self.options.stdin, terminal=self._size())
-        return self._relay(process, deadline)
-
-    def _shell(self, session: api.Session, deadline: Deadline) -> int:
+    def _shell(self, session: "Session", sink: Sink) -> int:
         for line in session.greeting():
-            self.hooks.notify(Notice(line))
+            self._screen.notify(Notice(line))
+        seconds = self._request.command_timeout
+        deadline = Deadline.after(seconds, self._screen.cancellation)
         while True:
-            starting = deadline.within(max(self.options.timeout, self.options.lease))
-            process = session.place().start(SHELL, starting, terminal=self._size())
             try:
-                return self._relay(process, deadline)
+                return self._relay(session, None, sink, seconds)
             except ConnectionLost:
-                self.hooks.notify(Caution("The connection broke. Opening a new shell in the same container."))
+                self._screen.warn("The connection broke. Opening a new shell in the same container.")
                 deadline.sleep(0.5)
+                seconds = seconds and deadline.remaining(seconds)
 
-    def _relay(self, process: Process, deadline: Deadline) -> int:
-        options, recorder = self.options, self.recorder
+    def _relay(
+        self, session: "Session", command: str | Sequence[str] | None, sink: Sink, timeout: float | None = None
+    ) -> int:
+        request = self._request
+        interactive, size = request.tty and request.stdin, terminal.size() if request.tty else None
+        source = (self._stdin.source() if self._stdin else stdio.read_stdin) if request.stdin else None
+        with (
+            session.start(command, stdin=request.stdin, terminal=size, timeout=timeout) as running,
+            terminal.raw_mode() if interactive else nullcontext(),
+        ):
+            return relay(running.process, running.deadline, sink, source, self._resized if interactive else None)
 
-        def sink(channel: int, data: bytes) -> None:
-            self.sink(channel, data)
-            if recorder:
-                (recorder.write if options.tty else recorder.write_plain)(data)
+    def _recorded(self, channel: int, data: bytes) -> None:
+        self._screen.output(channel, data)
+        if recorder := self._recorder():
+            (recorder.write if self._request.tty else recorder.write_plain)(data)
 
-        def on_resize(columns: int, rows: int) -> None:
-            if recorder:
-                recorder.resize(columns, rows)
-
-        interactive = options.tty and options.stdin
-        with terminal.raw_mode() if interactive else nullcontext():
-            source = self.source if options.stdin else None
-            return relay(process, deadline, sink, source, on_resize if interactive else None)
-
-
-@contextmanager
-def recording(call: Invocation) -> Iterator["Recorder | None"]:
-    if not (path := call.text("record")):
-        yield None
-        return
-    from kubectl_safedebug.scripting.recorder import Recorder
-
-    recorder = Recorder(path, *terminal.size())
-    try:
-        yield recorder
-    finally:
-        recorder.close()
-
-
-def step_files(call: Invocation) -> tuple[list[str], list[str]]:
-    """What the script's steps collect, and what they push."""
-    if not call.steps:
-        return [], []
-    from kubectl_safedebug.scripting.steps import collects_of, pushes_of
-
-    return collects_of(call.steps), pushes_of(call.steps)
+    def _resized(self, columns: int, rows: int) -> None:
+        if recorder := self._recorder():
+            recorder.resize(columns, rows)

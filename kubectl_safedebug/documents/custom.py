@@ -3,9 +3,9 @@
 import re
 
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.base.pod import Json
 from kubectl_safedebug.documents.nodes import Node
 from kubectl_safedebug.documents.parsing import load_document
+from kubectl_safedebug.model.pod import Json
 from kubectl_safedebug.plan.container_fields import ANY_KEY, Shape, container_fields
 from kubectl_safedebug.plan.custom import FIXED, check_custom
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.documents.nodes import Node
 from kubectl_safedebug.documents.parsing import load_documents
-from kubectl_safedebug.plan.references import Reference, is_object_name, reference
+from kubectl_safedebug.model.references import Reference, is_object_name, reference
 
 LARGEST_MANIFEST = 8 << 20
 

@@ -50,7 +50,7 @@ class Node:
             )
         for key, position in self.keys.items():
             if known is not None and key not in known:
-                listed = f"Use one of: {', '.join(known)}." if len(known) <= _MOST_LISTED else "Mend or remove it."
+                listed = f"Use one of: {', '.join(known)}." if len(known) <= _MOST_LISTED else "Fix or remove it."
                 nearest = suggestion(key, known) or suggestion(key.lower(), known)
                 raise position.error(f"{key[:60]!r} is not a key of {what}.", nearest + listed)
         return self.value or {}

@@ -6,17 +6,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.base.option_table import OPTIONS, Values
 from kubectl_safedebug.base.text import suggestion
+from kubectl_safedebug.documents.option_values import NOT_IN_CONFIG, PERSONAL, read_options
+from kubectl_safedebug.model.option import Values
+from kubectl_safedebug.model.option_table import OPTIONS
 
 IMAGE_VARIABLE = "KUBECTL_SAFEDEBUG_IMAGE"
 CONFIG_KEYS = ("version", "defaults", "presets", "$schema")
 
 _FILE_NAMES = ("config.yaml", "config.yml", "config.json")
-# Adding to these would run on a cluster, or with a right, that the command line did not name.
+# Adding to these would run on a cluster, or with a permission, that the command line did not name.
 _REPLACED_LISTS = ("context", "as-group")
 _NAMED_LISTS = ("sidecar", "sidecar-command", "sidecar-ready")
-_FOR_COPIES = ("same-node", "share-processes", *(name for name in OPTIONS if name.startswith("keep-")))
+_FOR_COPIES = tuple(
+    name for name, option in OPTIONS.items() if option.copy_only and name not in ("replace", "set-image")
+)
 _OPPOSITES = {"target": "no-target", "no-target": "target"}
 
 
@@ -48,7 +52,7 @@ def _without_meaning(values: Values, maybe_node: bool) -> tuple[str, ...]:
     if "copy-to" in values:
         return ()
     if (values.get("direct") or values.get("arguments-only")) and not (maybe_node or "sidecar" in values):
-        return (*_FOR_COPIES, "lease", "ttl", "keep", "command-timeout")
+        return (*_FOR_COPIES, "lease", "ttl", "keep", "command-timeout", "max-memory", "max-disk", "max-cpu")
     return _FOR_COPIES
 
 
@@ -80,8 +84,6 @@ def _preset(config: _Config, command_line: Values, script: Values) -> Values:
         path = config.path or (_folders() or [Path("~/.config/kubectl-safedebug")])[0] / _FILE_NAMES[0]
         known = f"It has: {', '.join(config.presets)}." if config.presets else "Add it there, under `presets:`."
         raise UsageError(f"There is no preset {name!r} in {path}.", suggestion(name, config.presets) + known)
-    from kubectl_safedebug.documents.option_values import PERSONAL
-
     if "preset" not in command_line and (personal := sorted(PERSONAL.intersection(config.presets[name]))):
         raise UsageError(
             f"The script asks for preset {name}, which sets {personal[0]}, and a script may not set that.",
@@ -102,8 +104,12 @@ def _folders() -> list[Path]:
     return [Path(base, "kubectl-safedebug") for base in bases if os.path.isabs(base)]
 
 
+def config_files() -> list[Path]:
+    return [folder / name for folder in _folders() for name in _FILE_NAMES if os.path.lexists(folder / name)]
+
+
 def _load_config() -> _Config:
-    found = [folder / name for folder in _folders() for name in _FILE_NAMES if os.path.lexists(folder / name)]
+    found = config_files()
     if not found:
         return _Config(None, {}, {})
     if len(found) > 1:
@@ -112,7 +118,6 @@ def _load_config() -> _Config:
 
 
 def _read_config(path: Path) -> _Config:
-    from kubectl_safedebug.documents.option_values import NOT_IN_CONFIG, read_options
     from kubectl_safedebug.documents.parsing import check_version, load_document
 
     entries = load_document(str(path), may_be_empty=True).entries("the config file", CONFIG_KEYS)

@@ -184,7 +184,9 @@ listen() {
         continue
         ;;
       end) end_wrapper "$_argument"; forget "$_argument"; say end "$_token" "$_left"; continue ;;
-      interrupt) if ours "$_argument"; then below "$_argument"; sort_out; kill -INT $_work $_shells; fi ;;
+      signal)
+        if ours "${_argument#*:}"; then below "${_argument#*:}"; sort_out; kill -s "${_argument%:*}" $_work $_shells; fi
+        ;;
       start | finish)
         [ "$_verb" = start ] || { _last=1; tell_guard detached; }
         [ "$_started" ] || { tell_guard run; : | run_command & _job=$! _started=1; }

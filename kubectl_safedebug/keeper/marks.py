@@ -6,8 +6,8 @@ These marks are a stored format: every later release must read what an earlier o
 import math
 from dataclasses import dataclass
 
-from kubectl_safedebug.base.pod import Json, Pod
 from kubectl_safedebug.base.programs import load_program
+from kubectl_safedebug.model.pod import Json, Pod
 
 FORMAT = 1
 PREFIX = "SAFEDEBUG_"

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from kubectl_safedebug.base.outcome import Budget
 from kubectl_safedebug.base.quantities import KI
+from kubectl_safedebug.model.outcome import Budget
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ def relay(
         with deadline.cancellation.waking(woken.set):
             while not (woken.wait(deadline.remaining()) or deadline.expired):
                 pass
-        if deadline.cancellation.by_keyboard and process.interrupt():
+        if deadline.cancellation.by_keyboard and process.send_signal("INT"):
             grace = Deadline.after(INTERRUPT_SECONDS)
             with suppress(TimeoutError):
                 if output.exception(grace.remaining()):

@@ -1,7 +1,7 @@
 """What admission made of a container. The object that comes back is the truth, not the one that was sent."""
 
-from kubectl_safedebug.base.pod import Json, Pod
 from kubectl_safedebug.keeper.marks import read_marks
+from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.plan.containers import PlannedContainer
 
 _TELLING = ("image", "command", "args", "targetContainerName", "securityContext")

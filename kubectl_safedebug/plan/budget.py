@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kubectl_safedebug.base.errors import SafedebugError, UsageError
-from kubectl_safedebug.base.options import Options
-from kubectl_safedebug.base.outcome import Budget, Finding
-from kubectl_safedebug.base.pod import Json, Pod
 from kubectl_safedebug.base.quantities import MI, format_cpu, parse_quantity
 from kubectl_safedebug.base.text import size
 from kubectl_safedebug.keeper.marks import Marks
 from kubectl_safedebug.keeper.program import LEAST_MEMORY, GuardSettings
+from kubectl_safedebug.model.outcome import Budget, Finding
+from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.resource_limits import PodLimits, memory_room, pod_limits, size_limit
 
 RESOURCES = ("memory", "disk", "cpu")
@@ -48,8 +48,8 @@ class Wish:
         return min((each for each in bounds if each is not None), default=None)
 
 
-def check_budget_options(options: Options) -> None:
-    for resource, wish in _wishes(options).items():
+def check_budget_options(request: Request) -> None:
+    for resource, wish in _wishes(request).items():
         example = "100m" if resource == "cpu" else "64Mi"
         try:
             amount = wish.amount
@@ -95,15 +95,15 @@ class ContainerBudget:
             "cpu": max(self.limits.cpu * SHARE_OF_LIMIT, LEAST["cpu"]) if self.limits.cpu else None,
         }
 
-    def mark(self, options: Options, accepted: Sequence[str]) -> str | None:
+    def mark(self, request: Request, accepted: Sequence[str]) -> str | None:
         """What a later client needs to send the same guard. None if there is nothing to hold."""
-        wishes = _wishes(options)
+        wishes = _wishes(request)
         if not any(self.safe.values()) and not any(wish.amount for wish in wishes.values()):
             return None
         return ",".join(wish.text + _FORCED * (wish.forced or name in accepted) for name, wish in wishes.items())
 
-    def risks(self, options: Options) -> Iterator[tuple[str, Finding]]:
-        for resource, wish in _wishes(options).items():
+    def risks(self, request: Request) -> Iterator[tuple[str, Finding]]:
+        for resource, wish in _wishes(request).items():
             if (safe := self.safe[resource]) is None:
                 continue
             limit = f"{resource.replace('cpu', 'CPU')} limit"
@@ -230,5 +230,5 @@ def _budget_name(resource: str) -> str:
     return "the memory budget's share of /dev/shm" if resource == "shm" else f"the {resource} budget"
 
 
-def _wishes(options: Options) -> dict[str, Wish]:
-    return {resource: Wish(str(getattr(options, f"max_{resource}")), options.force) for resource in RESOURCES}
+def _wishes(request: Request) -> dict[str, Wish]:
+    return {resource: Wish(str(getattr(request, f"max_{resource}")), request.force) for resource in RESOURCES}

@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from kubectl_safedebug.base.options import DEFAULT_IMAGE, Options, Sidecar
-from kubectl_safedebug.base.pod import Json, Pod
 from kubectl_safedebug.keeper.marks import KEEPER_COMMAND, PREFIX, Marks, literal, whole_seconds
+from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.model.request import DEFAULT_IMAGE, Request
+from kubectl_safedebug.model.sidecar import Sidecar
 from kubectl_safedebug.plan.budget import ContainerBudget
 from kubectl_safedebug.plan.sharing import Shared
-from kubectl_safedebug.plan.validation import runs_direct
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Setting:
 
     pod: Pod
     session: str
-    options: Options
+    request: Request
     security: Json
     shared: Shared
     target: str | None
@@ -39,11 +39,11 @@ class Setting:
 
 def planned_containers(setting: Setting, existing: Json | None = None) -> tuple[PlannedContainer, ...]:
     """`existing` is a copy's own container, which becomes the debug container."""
-    unmarked = [*(_sidecar(setting, sidecar) for sidecar in setting.options.sidecars), _debug(setting, existing or {})]
+    unmarked = [*(_sidecar(setting, sidecar) for sidecar in setting.request.sidecars), _debug(setting, existing or {})]
     # A run goes on past a risk only with consent, so its marks may say that it has that.
     guarded = [each for each in unmarked if not each.marks.direct][-1:]
-    accepted = [resource for each in guarded for resource, _ in each.budget.risks(setting.options)]
-    return tuple(_marked(each, each.budget.mark(setting.options, accepted)) for each in unmarked)
+    accepted = [resource for each in guarded for resource, _ in each.budget.risks(setting.request)]
+    return tuple(_marked(each, each.budget.mark(setting.request, accepted)) for each in unmarked)
 
 
 def _planned(setting: Setting, spec: Json, marks: Marks, ready: str | None = None) -> PlannedContainer:
@@ -61,37 +61,37 @@ def _sidecar(setting: Setting, sidecar: Sidecar) -> PlannedContainer:
 
 
 def _debug(setting: Setting, existing: Json) -> PlannedContainer:
-    options, shared = setting.options, setting.shared
-    detached = None if options.attach else f"exec {shlex.join(options.command)}"
-    marks = _marks(setting, "debug", "debug", setting.target, runs_direct(options), detached)
-    name = options.container or f"debug-{setting.session}"
-    image = options.image or existing.get("image") or options.default_image or DEFAULT_IMAGE
+    request, shared = setting.request, setting.shared
+    detached = None if request.attach else f"exec {shlex.join(request.command)}"
+    marks = _marks(setting, "debug", "debug", setting.target, request.runs_direct, detached)
+    name = request.container or f"debug-{setting.session}"
+    image = request.image or existing.get("image") or request.default_image or DEFAULT_IMAGE
     spec = _common(setting, existing | {"name": name, "image": image}, marks)
-    given = [{"name": key, "value": literal(value)} for key, value in options.env.items()]
+    given = [{"name": key, "value": literal(value)} for key, value in request.env.items()]
     inherited = existing.get("env") or shared.env
-    spec["env"] = [entry for entry in inherited if entry["name"] not in options.env] + given
+    spec["env"] = [entry for entry in inherited if entry["name"] not in request.env] + given
     if shared.env_from and not existing:
         spec["envFrom"] = shared.env_from
     if marks.direct:
-        spec = _as_main_process(spec, options)
-    if options.custom is not None:
+        spec = _as_main_process(spec, request)
+    if request.custom is not None:
         from kubectl_safedebug.plan.custom import apply_custom
 
-        spec = apply_custom(spec, options.custom)
+        spec = apply_custom(spec, request.custom)
     return _planned(setting, spec, marks)
 
 
 def _marks(setting: Setting, role: str, name: str, target: str | None, direct: bool, command: str | None) -> Marks:
     if direct:
         return Marks(setting.session, role, name, target)
-    lease, ttl = whole_seconds(setting.options.lease), whole_seconds(setting.options.ttl)
+    lease, ttl = whole_seconds(setting.request.lease), whole_seconds(setting.request.ttl)
     return Marks(setting.session, role, name, target, lease, ttl, command or None)
 
 
 def _common(setting: Setting, base: Json, marks: Marks) -> Json:
     spec = {"terminationMessagePolicy": "File"} | _without(base, "securityContext")
     optional = {
-        "imagePullPolicy": setting.options.image_pull_policy,
+        "imagePullPolicy": setting.request.image_pull_policy,
         "securityContext": setting.security,
         "volumeMounts": [*(base.get("volumeMounts") or []), *setting.shared.mounts],
         "targetContainerName": setting.ephemeral and marks.target,
@@ -99,13 +99,13 @@ def _common(setting: Setting, base: Json, marks: Marks) -> Json:
     return spec | {key: value for key, value in optional.items() if value}
 
 
-def _as_main_process(spec: Json, options: Options) -> Json:
+def _as_main_process(spec: Json, request: Request) -> Json:
     spec = _without(spec, "stdin", "stdinOnce", "tty")
-    if options.command:
-        key = "args" if options.arguments_only else "command"
-        spec = _without(spec, "args") | {key: _literals(options.command)}
+    if request.command:
+        key = "args" if request.arguments_only else "command"
+        spec = _without(spec, "args") | {key: _literals(request.command)}
     # stdinOnce passes the end of input on, and with it a shell's end when we are gone.
-    streams = {"stdin": options.stdin, "stdinOnce": options.stdin and options.attach, "tty": options.tty}
+    streams = {"stdin": request.stdin, "stdinOnce": request.stdin and request.attach, "tty": request.tty}
     return spec | {key: True for key, wanted in streams.items() if wanted}
 
 

@@ -3,9 +3,9 @@
 from typing import Any
 
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.base.pod import Json
 from kubectl_safedebug.base.text import suggestion
 from kubectl_safedebug.keeper.marks import PREFIX
+from kubectl_safedebug.model.pod import Json
 from kubectl_safedebug.plan.container_fields import ANY_KEY, Shape, container_fields
 
 FIXED = {
@@ -68,7 +68,7 @@ def _check_shape(value: Any, shape: Shape, path: str) -> None:
         _require(isinstance(value, dict), path, "a mapping")
         for key, inner in value.items():
             if key not in shape and ANY_KEY not in shape:
-                raise UsageError(f"{key!r} in --custom is no field of {path}.", f"{suggestion(key, shape)}Mend it.")
+                raise UsageError(f"{key!r} in --custom is no field of {path}.", f"{suggestion(key, shape)}Fix it.")
             if inner is not None:
                 _check_shape(inner, shape.get(key) or shape[ANY_KEY], key)
     elif isinstance(shape, list):

@@ -3,49 +3,49 @@
 import copy
 
 from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.base.options import Options
-from kubectl_safedebug.base.pod import Json, Pod
 from kubectl_safedebug.keeper.marks import REPLACES_ANNOTATION, SESSION_LABEL, whole_seconds
+from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.model.request import Request
 
 HOST_ROOT = {"name": "host-root", "mountPath": "/host"}
 _PROBES = {"livenessProbe": "keep_liveness", "readinessProbe": "keep_readiness", "startupProbe": "keep_startup"}
 
 
-def pod_copy(original: Pod, options: Options, session: str, *, images_only: bool = False) -> Json:
+def pod_copy(original: Pod, request: Request, session: str, *, images_only: bool = False) -> Json:
     spec = copy.deepcopy(original.spec)
     spec.pop("ephemeralContainers", None)
-    if not options.same_node:
+    if not request.same_node:
         spec.pop("nodeName", None)
-    _set_images(spec, original, options)
+    _set_images(spec, original, request)
     # kubectl's legacy profile drops the labels and nothing else, whatever the --keep flags say.
-    legacy = options.profile == "legacy"
+    legacy = request.profile == "legacy"
     # With no debug container, kubectl applies no profile at all.
     as_it_was = legacy or images_only
     if not as_it_was:
-        _drop_probes(spec, options)
-    if not (legacy or options.keep_init_containers):
+        _drop_probes(spec, request)
+    if not (legacy or request.keep_init_containers):
         spec.pop("initContainers", None)
-    if options.share_processes is not None:
-        spec["shareProcessNamespace"] = options.share_processes
+    if request.share_processes is not None:
+        spec["shareProcessNamespace"] = request.share_processes
     elif not (as_it_was or spec.get("hostPID")):
         spec.setdefault("shareProcessNamespace", True)
-    labels = original.labels if options.keep_labels and not legacy else {}
-    annotations = original.annotations if options.keep_annotations or as_it_was else {}
+    labels = original.labels if request.keep_labels and not legacy else {}
+    annotations = original.annotations if request.keep_annotations or as_it_was else {}
     annotations = {
         key: value
         for key, value in annotations.items()
         if key != REPLACES_ANNOTATION and not key.startswith("kubernetes.io/config.")
     }
-    if options.replace:
+    if request.replace:
         annotations[REPLACES_ANNOTATION] = original.name
     else:
-        _end_by_itself(spec, options)
-    return _manifest(str(options.copy_to), original.namespace, session, labels, annotations, spec)
+        _end_by_itself(spec, request)
+    return _manifest(str(request.copy_to), original.namespace, session, labels, annotations, spec)
 
 
-def node_pod(node: str, namespace: str, options: Options, session: str, profile: str) -> Json:
+def node_pod(node: str, namespace: str, request: Request, session: str, profile: str) -> Json:
     spec: Json = {"containers": [], "nodeName": node, "tolerations": [{"operator": "Exists"}]}
-    _end_by_itself(spec, options)
+    _end_by_itself(spec, request)
     if profile not in ("baseline", "restricted"):
         spec |= {"hostNetwork": True, "hostPID": True, "hostIPC": True}
     if profile in ("legacy", "general", "sysadmin"):
@@ -94,26 +94,26 @@ def _manifest(name: str, namespace: str, session: str, labels: Json, annotations
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-def _end_by_itself(spec: Json, options: Options) -> None:
-    spec |= {"restartPolicy": "Never", "activeDeadlineSeconds": whole_seconds(options.ttl)}
+def _end_by_itself(spec: Json, request: Request) -> None:
+    spec |= {"restartPolicy": "Never", "activeDeadlineSeconds": whole_seconds(request.ttl)}
 
 
-def _set_images(spec: Json, original: Pod, options: Options) -> None:
+def _set_images(spec: Json, original: Pod, request: Request) -> None:
     names = [container["name"] for container in original.containers + original.init_containers]
-    if unknown := [name for name in options.set_image if name not in ("*", *names)]:
+    if unknown := [name for name in request.set_image if name not in ("*", *names)]:
         raise SafedebugError(
             "no-such-container",
             f"--set-image names {unknown[0]}, and pod {original.name} has no such container.",
             f"Use * or one of: {', '.join(names)}.",
         )
     for container in spec["containers"]:
-        container["image"] = options.set_image.get(container["name"], options.set_image.get("*", container["image"]))
+        container["image"] = request.set_image.get(container["name"], request.set_image.get("*", container["image"]))
     for container in spec.get("initContainers") or []:
-        container["image"] = options.set_image.get(container["name"], container["image"])
+        container["image"] = request.set_image.get(container["name"], container["image"])
 
 
-def _drop_probes(spec: Json, options: Options) -> None:
+def _drop_probes(spec: Json, request: Request) -> None:
     for container in spec["containers"]:
         for probe, flag in _PROBES.items():
-            if not getattr(options, flag):
+            if not getattr(request, flag):
                 container.pop(probe, None)

@@ -5,15 +5,15 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from kubectl_safedebug.base.errors import SafedebugError, UsageError
-from kubectl_safedebug.base.options import Options
-from kubectl_safedebug.base.outcome import Budget
-from kubectl_safedebug.base.pod import Json, Pod
+from kubectl_safedebug.model.needs import Needs
+from kubectl_safedebug.model.outcome import Budget
+from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan import new_pods, security
 from kubectl_safedebug.plan.containers import PlannedContainer, Setting, planned_containers
 from kubectl_safedebug.plan.security import Privilege
 from kubectl_safedebug.plan.sharing import Shared, share
 from kubectl_safedebug.plan.target import choose_target, default_container, is_windows, target_name
-from kubectl_safedebug.plan.validation import runs_direct
 
 # Kubernetes' own alphabet for generated names: no vowels, so no words.
 _ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
@@ -62,50 +62,51 @@ def new_session_id(taken: Collection[str] = ()) -> str:
 
 
 def ephemeral_plans(
-    pod: Pod, options: Options, session: str, *, cautious: bool = False, imported_names: Collection[str] = ()
+    pod: Pod, request: Request, session: str, *, cautious: bool = False, imported_names: Collection[str] = ()
 ) -> list[Plan]:
     """Candidates for the dry run, best first."""
-    _refuse_windows(is_windows(pod), f"Pod {pod.name}", options)
-    target = choose_target(pod, options)
-    shared = share(pod, target.name, options, imported_names)
+    _refuse_windows(is_windows(pod), f"Pod {pod.name}", request)
+    target = choose_target(pod, request)
+    shared = share(pod, target.name, request, imported_names)
     warnings = (*filter(None, [target.left_out]), *shared.skipped)
     plans = []
-    for privilege in _privileges(pod, target.visible, options, cautious):
-        containers = planned_containers(Setting(pod, session, options, privilege.context, shared, target.visible))
+    for privilege in _privileges(pod, target.visible, request, cautious):
+        containers = planned_containers(Setting(pod, session, request, privilege.context, shared, target.visible))
         plan = Plan(session, pod.namespace, pod.name, containers, privilege.description, target.visible)
         plans.append(replace(plan, warnings=warnings + _warnings(containers, pod, can_delete=False)))
     return plans
 
 
 def copy_plans(
-    original: Pod, options: Options, session: str, imported_names: Collection[str] = (), *, cautious: bool = False
+    original: Pod, request: Request, session: str, imported_names: Collection[str] = (), *, cautious: bool = False
 ) -> list[Plan]:
-    bare = new_pods.pod_copy(original, options, session, images_only=only_changes_images(options))
+    images_only = not Needs.of(request).adds_containers
+    bare = new_pods.pod_copy(original, request, session, images_only=images_only)
     pod = Pod(bare)
     plan = Plan(session, pod.namespace, pod.name, (), "", manifest=bare, ephemeral=False)
-    warnings = _copy_warnings(original, pod, options)
-    plan = replace(plan, replaces=original.name if options.replace else None, warnings=warnings)
-    if only_changes_images(options):
+    warnings = _copy_warnings(original, pod, request)
+    plan = replace(plan, replaces=original.name if request.replace else None, warnings=warnings)
+    if images_only:
         return [plan]
-    _refuse_windows(is_windows(pod), f"Pod {original.name}", options)
-    existing = pod.container(options.container or "")
-    _refuse_blocked_sidecars(pod, options)
-    source = None if options.no_target or existing else _copy_target(original, pod, options)
+    _refuse_windows(is_windows(pod), f"Pod {original.name}", request)
+    existing = pod.container(request.container or "")
+    _refuse_blocked_sidecars(pod, request)
+    source = None if request.no_target or existing else _copy_target(original, pod, request)
     target = source if pod.spec.get("shareProcessNamespace") or pod.spec.get("hostPID") else None
     if target is None:
-        _refuse_unseen_target(options, existing)
-    shared = share(pod, source, options, imported_names)
+        _refuse_unseen_target(request, existing)
+    shared = share(pod, source, request, imported_names)
     # A replacement keeps the application's restart policy, which would restart a keeper among its containers.
-    ephemeral = options.replace and not existing
+    ephemeral = request.replace and not existing
     privileges = (
-        [security.existing_container(options.profile, pod, existing["name"], options.run_as)]
+        [security.existing_container(request.profile, pod, existing["name"], request.run_as)]
         if existing
-        else _privileges(pod, target, options, cautious)
+        else _privileges(pod, target, request, cautious)
     )
     plans = []
     for privilege in privileges:
         containers = planned_containers(
-            Setting(pod, session, options, privilege.context, shared, target, ephemeral), existing
+            Setting(pod, session, request, privilege.context, shared, target, ephemeral), existing
         )
         if ephemeral:
             # The copy shares its processes, and a target that is not running would keep us from starting.
@@ -118,50 +119,44 @@ def copy_plans(
                 target=target,
                 ephemeral=ephemeral,
                 manifest=bare if ephemeral else new_pods.with_containers(bare, [each.spec for each in containers]),
-                warnings=(*plan.warnings, *shared.skipped, *_warnings(containers, pod, not options.replace)),
+                warnings=(*plan.warnings, *shared.skipped, *_warnings(containers, pod, not request.replace)),
             )
         )
     return plans
 
 
-def node_plan(node: str, namespace: str, options: Options, session: str, *, windows: bool = False) -> Plan:
-    _refuse_windows(windows, f"Node {node}", options)
-    profile = "general" if options.profile == "auto" else options.profile
-    bare = new_pods.node_pod(node, namespace, options, session, profile)
+def node_plan(node: str, namespace: str, request: Request, session: str, *, windows: bool = False) -> Plan:
+    _refuse_windows(windows, f"Node {node}", request)
+    profile = "general" if request.profile == "auto" else request.profile
+    bare = new_pods.node_pod(node, namespace, request, session, profile)
     pod = Pod(bare)
-    privilege = security.named_profile(profile, pod, None, options.run_as, node=True)
-    mounts = share(pod, None, options, ()).mounts
+    privilege = security.named_profile(profile, pod, None, request.run_as, node=True)
+    mounts = share(pod, None, request, ()).mounts
     shared = Shared(mounts=[new_pods.HOST_ROOT, *mounts] if "volumes" in pod.spec else mounts)
-    containers = planned_containers(Setting(pod, session, options, privilege.context, shared, None, ephemeral=False))
+    containers = planned_containers(Setting(pod, session, request, privilege.context, shared, None, ephemeral=False))
     manifest = new_pods.with_containers(bare, [container.spec for container in containers])
     warnings = _warnings(containers, pod, can_delete=True)
     return Plan(session, namespace, pod.name, containers, privilege.description, None, manifest, False, None, warnings)
 
 
-def only_changes_images(options: Options) -> bool:
-    """`--copy-to --set-image` with nothing to run: as with kubectl, the copy gets no debug container."""
-    wants_container = options.image or options.container or options.command or options.sidecars or options.stdin
-    return bool(options.copy_to and options.set_image and not options.attach and not wants_container)
-
-
-def _privileges(pod: Pod, target: str | None, options: Options, cautious: bool) -> list[Privilege]:
-    if options.profile != "auto":
-        return [security.named_profile(options.profile, pod, target, options.run_as)]
+def _privileges(pod: Pod, target: str | None, request: Request, cautious: bool) -> list[Privilege]:
+    if request.profile != "auto":
+        return [security.named_profile(request.profile, pod, target, request.run_as)]
     if is_windows(pod):
         return [Privilege({}, "auto: nothing added")]
-    return security.auto_candidates(pod, target, options.run_as, cautious=cautious)
+    return security.auto_candidates(pod, target, request.run_as, cautious=cautious)
 
 
-def _copy_target(original: Pod, pod: Pod, options: Options) -> str:
-    return default_container(original) if options.target is None else target_name(pod, options)
+def _copy_target(original: Pod, pod: Pod, request: Request) -> str:
+    return default_container(original) if request.target_container is None else target_name(pod, request)
 
 
 def _untargeted(spec: Json) -> Json:
     return {key: value for key, value in spec.items() if key != "targetContainerName"}
 
 
-def _refuse_windows(windows: bool, what: str, options: Options) -> None:
-    if windows and not (runs_direct(options) and all(sidecar.direct for sidecar in options.sidecars)):
+def _refuse_windows(windows: bool, what: str, request: Request) -> None:
+    if windows and Needs.of(request).keepers:
         raise SafedebugError(
             "windows",
             f"{what} runs Windows, and the keeper that ends our containers needs a POSIX shell.",
@@ -169,11 +164,10 @@ def _refuse_windows(windows: bool, what: str, options: Options) -> None:
         )
 
 
-def _refuse_unseen_target(options: Options, existing: Json | None) -> None:
-    only_borrows = not existing and (options.target_env or options.target_mounts)
-    flags = ["--target"] if options.target and not only_borrows else []
-    flags += ["--sidecar-target" for sidecar in options.sidecars if sidecar.target]
-    flags += ["--collect target:" for path in options.collect if path.startswith("target:")]
+def _refuse_unseen_target(request: Request, existing: Json | None) -> None:
+    needs = Needs.of(request)
+    only_borrows = not existing and needs.reads_target_spec
+    flags = [*(["--target"] if request.target_container and not only_borrows else []), *needs.sees_target]
     if flags and existing:
         raise UsageError(
             f"{flags[0]} needs a target, and with -c {existing['name']} you are in that container itself.",
@@ -185,28 +179,28 @@ def _refuse_unseen_target(options: Options, existing: Json | None) -> None:
         )
 
 
-def _refuse_blocked_sidecars(pod: Pod, options: Options) -> None:
-    if options.sidecars and any(each["name"] == options.container for each in pod.init_containers):
+def _refuse_blocked_sidecars(pod: Pod, request: Request) -> None:
+    if request.sidecars and any(each["name"] == request.container for each in pod.init_containers):
         raise SafedebugError(
             "init-container",
-            f"{options.container} is an init container, and no sidecar can start while you work in it.",
+            f"{request.container} is an init container, and no sidecar can start while you work in it.",
             "Drop the sidecars.",
         )
 
 
-def _copy_warnings(original: Pod, pod: Pod, options: Options) -> tuple[str, ...]:
+def _copy_warnings(original: Pod, pod: Pod, request: Request) -> tuple[str, ...]:
     warnings = []
-    if options.keep_labels and len(pod.labels) > 1:
+    if request.keep_labels and len(pod.labels) > 1:
         warnings.append("The copy keeps its labels: Services may send it traffic, and a controller may adopt it.")
-    if options.replace and original.labels.keys() - pod.labels.keys():
+    if request.replace and original.labels.keys() - pod.labels.keys():
         warnings.append("The replacement loses its labels, so no Service will send it traffic. See --keep-labels.")
-    if not options.replace and (claims := new_pods.writable_claims(pod)):
+    if not request.replace and (claims := new_pods.writable_claims(pod)):
         warnings.append(f"The copy can write to {', '.join(claims)} while the original does, which may damage data.")
-    if any(each["name"] == options.container for each in pod.init_containers):
-        warnings.append(f"{options.container} is an init container: those after it will not start in the copy.")
-    if options.replace and pod.container(options.container or ""):
+    if any(each["name"] == request.container for each in pod.init_containers):
+        warnings.append(f"{request.container} is an init container: those after it will not start in the copy.")
+    if request.replace and pod.container(request.container or ""):
         warnings.append(
-            f"In the replacement, {options.container} runs your command instead of the application and ends with it. "
+            f"In the replacement, {request.container} runs your command instead of the application and ends with it. "
             "No container is restarted."
         )
     return tuple(warnings)

@@ -5,10 +5,10 @@ Just below that our write would fit and the kubelet's would not, which freezes t
 
 import json
 
-from kubectl_safedebug.base.outcome import Finding
-from kubectl_safedebug.base.pod import Pod
 from kubectl_safedebug.base.quantities import KI, MI
 from kubectl_safedebug.base.text import counted, size
+from kubectl_safedebug.model.outcome import Finding
+from kubectl_safedebug.model.pod import Pod
 
 LARGEST_POD = MI
 _NOTABLE_POD = 512 * KI

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from kubectl_safedebug.base.pod import Json, Pod
 from kubectl_safedebug.base.quantities import parse_quantity
+from kubectl_safedebug.model.pod import Json, Pod
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.base.pod import Json, Pod
+from kubectl_safedebug.model.pod import Json, Pod
 
 SPARE_UID = 65532
 """For a container that must not be root, when nothing says who it should be."""

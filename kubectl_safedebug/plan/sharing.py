@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from kubectl_safedebug.base.errors import SafedebugError, UsageError
-from kubectl_safedebug.base.options import Options
-from kubectl_safedebug.base.pod import Json, Pod
 from kubectl_safedebug.keeper.marks import PREFIX
+from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.model.request import Request
 
 STANDARD_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/busybox"
 BREAKS_OUR_SHELL = frozenset(
@@ -35,13 +35,13 @@ def parse_mount(text: str) -> Json:
     return {"name": volume, "mountPath": path, "readOnly": mode != ["rw"]}
 
 
-def share(pod: Pod, source: str | None, options: Options, imported_names: Collection[str]) -> Shared:
+def share(pod: Pod, source: str | None, request: Request, imported_names: Collection[str]) -> Shared:
     """`imported_names` are the variables that the target's `envFrom` may set."""
-    shared = Shared(mounts=[_chosen_mount(pod, text) for text in options.mounts])
+    shared = Shared(mounts=[_chosen_mount(pod, text) for text in request.mounts])
     container = pod.container(source or "") or {}
-    if container and options.target_env:
+    if container and request.target_env:
         _share_env(container, imported_names, shared)
-    if container and options.target_mounts:
+    if container and request.target_mounts:
         _share_mounts(container, shared)
     return shared
 

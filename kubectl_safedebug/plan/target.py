@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.base.options import Options
-from kubectl_safedebug.base.pod import Pod
+from kubectl_safedebug.model.needs import Needs
+from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.model.request import Request
 
 _STARTING = ("ContainerCreating", "PodInitializing", "")
 
@@ -45,34 +46,36 @@ def refuse_hopeless(pod: Pod) -> None:
         )
 
 
-def why_wait(pod: Pod, options: Options) -> str | None:
+def why_wait(pod: Pod, request: Request) -> str | None:
     """A container added to a pod that is still starting would start later, unattended."""
     if not pod.node:
         return "it is not scheduled" + _condition_message(pod, "PodScheduled")
     names = [container["name"] for container in pod.init_containers + pod.containers]
     if all(_starting(pod, name) for name in names):
         return "its containers are being created"
-    if options.no_target:
+    if request.no_target:
         return None
-    name = target_name(pod, options)
+    name = target_name(pod, request)
     if not _starting(pod, name):
         return None
     init = _current_init(pod)
     return f"container {name} has not started" + (f", since init container {init} has not finished" if init else "")
 
 
-def target_name(pod: Pod, options: Options) -> str:
-    if options.target is None:
+def target_name(pod: Pod, request: Request) -> str:
+    if request.target_container is None:
         return _current_init(pod) or default_container(pod)
     names = [container["name"] for container in pod.containers + pod.init_containers]
-    if options.target not in names:
-        mixed_up = " That is the pod's name; --target takes a container's." if options.target == pod.name else ""
+    if request.target_container not in names:
+        mixed_up = (
+            " That is the pod's name; --target takes a container's." if request.target_container == pod.name else ""
+        )
         raise SafedebugError(
             "no-such-container",
-            f"Pod {pod.name} has no container {options.target}.{mixed_up}",
+            f"Pod {pod.name} has no container {request.target_container}.{mixed_up}",
             f"Give --target one of: {', '.join(names)}.",
         )
-    return options.target
+    return request.target_container
 
 
 def default_container(pod: Pod) -> str:
@@ -82,19 +85,16 @@ def default_container(pod: Pod) -> str:
     return preferred if preferred in names else names[0]
 
 
-def choose_target(pod: Pod, options: Options) -> Target:
-    if options.no_target:
+def choose_target(pod: Pod, request: Request) -> Target:
+    if request.no_target:
         return Target()
-    name = target_name(pod, options)
+    name = target_name(pod, request)
     state, details = pod.state(name)
     if state == "running":
         return Target(name, running=True)
     reason = details.get("reason") or state
     trouble = f"Container {name} " + (f"has ended ({reason})" if state == "terminated" else f"is in {reason}")
-    needed = any(sidecar.target for sidecar in options.sidecars) or any(
-        path.startswith("target:") for path in options.collect
-    )
-    if options.target is not None or needed:
+    if request.target_container is not None or Needs.of(request).sees_target:
         raise SafedebugError(
             "target-not-running",
             f"{trouble}, so a container that targets it would never start.",

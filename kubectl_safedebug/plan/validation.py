@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import Iterable
 
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.base.option_table import PROFILES, PULL_POLICIES, VERIFY_MODES
-from kubectl_safedebug.base.options import Options, Sidecar
 from kubectl_safedebug.keeper.marks import PREFIX
+from kubectl_safedebug.model.needs import Needs
+from kubectl_safedebug.model.option_table import KEYWORDS
+from kubectl_safedebug.model.references import is_object_name
+from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.model.sidecar import Sidecar
 from kubectl_safedebug.plan.budget import check_budget_options
-from kubectl_safedebug.plan.references import is_object_name
 from kubectl_safedebug.plan.security import parse_run_as
 from kubectl_safedebug.plan.sharing import parse_mount
 
@@ -24,33 +26,22 @@ _REGISTRY = r"(?:[A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9A-Fa-f:]+\])(?::[0-9]+)?"
 _IMAGE = re.compile(
     rf"(?:{_REGISTRY}/)?{_PART}(?:/{_PART})*(?::\w[\w.-]{{0,127}})?(?:@[A-Za-z][\w+.-]*:[0-9A-Fa-f]{{32,}})?", re.ASCII
 )
-_COPY_ONLY = (
-    "replace",
-    "set_image",
-    "same_node",
-    "share_processes",
-    "keep_labels",
-    "keep_annotations",
-    "keep_liveness",
-    "keep_readiness",
-    "keep_startup",
-    "keep_init_containers",
-)
 _BUDGET = ("max_memory", "max_disk", "max_cpu")
-_DEFAULTS = Options()
+_DEFAULTS = Request()
 
 
-def check_options(options: Options, *, node: bool = False) -> None:
-    _check_values(options)
-    _check_times(options)
-    check_budget_options(options)
-    for sidecar in options.sidecars:
+def check_request(request: Request) -> None:
+    needs = Needs.of(request)
+    _check_values(request)
+    _check_times(request)
+    check_budget_options(request)
+    for sidecar in request.sidecars:
         _check_sidecar(sidecar)
-    if twice := [name for name, count in Counter(each.name for each in options.sidecars).items() if count > 1]:
+    if twice := [name for name, count in Counter(each.name for each in request.sidecars).items() if count > 1]:
         raise UsageError(f"There are two sidecars called {twice[0]}.", "Give each its own name.")
-    _check_combinations(options, node)
-    if runs_direct(options):
-        _check_direct(options, creates_pod=node or bool(options.copy_to))
+    _check_combinations(request, needs)
+    if request.runs_direct:
+        _check_direct(request, needs)
 
 
 def check_text(texts: Iterable[str]) -> None:
@@ -61,56 +52,52 @@ def check_text(texts: Iterable[str]) -> None:
         )
 
 
-def runs_direct(options: Options) -> bool:
-    """Only the runtime knows an image's entrypoint, so whatever runs it cannot have a keeper."""
-    return options.direct or options.arguments_only or not (options.attach or options.command)
+def _changed(request: Request, *fields: str) -> list[str]:
+    given = ((name, getattr(request, name)) for name in fields)
+    return [f"--{KEYWORDS[name].name}" for name, value in given if value not in (getattr(_DEFAULTS, name), [], ())]
 
 
-def _changed(options: Options, *fields: str) -> list[str]:
-    return ["--" + name.replace("_", "-") for name in fields if _differs(getattr(options, name), name)]
-
-
-def _differs(value: object, name: str) -> bool:
-    return value != getattr(_DEFAULTS, name) and value not in ([], (), {})
-
-
-def _check_values(options: Options) -> None:
-    for name, known in (("profile", PROFILES), ("verify_host", VERIFY_MODES), ("image_pull_policy", PULL_POLICIES)):
-        if (value := getattr(options, name)) not in (*known, getattr(_DEFAULTS, name)):
-            raise UsageError(f"{value!r} is no value for {name}.", f"Use one of: {', '.join(known)}.")
-    sidecar_images = (each.image for each in options.sidecars)
-    for image in (options.image, options.default_image, *options.set_image.values(), *sidecar_images):
+def _check_values(request: Request) -> None:
+    for name, option in KEYWORDS.items():
+        if option.choices and (value := getattr(request, name)) not in (*option.choices, getattr(_DEFAULTS, name)):
+            raise UsageError(f"{value!r} is no value for {name}.", f"Use one of: {', '.join(option.choices)}.")
+    if request.parallel < 1:
+        raise UsageError("--parallel must be at least 1.", "Leave it out for 10 at a time.")
+    if request.selector == "":
+        raise UsageError("-l is empty, and would match every pod.", "Give a selector, such as app=web.")
+    sidecar_images = (each.image for each in request.sidecars)
+    for image in (request.image, request.default_image, *request.set_image.values(), *sidecar_images):
         if image is not None and not (len(image) < 512 and _IMAGE.fullmatch(image)):
             raise UsageError(f"{image!r} is not an image name.", "Write it as [REGISTRY/]NAME[:TAG], in lower case.")
-    if options.container is not None and not _LABEL.fullmatch(options.container):
+    if request.container is not None and not _LABEL.fullmatch(request.container):
         raise UsageError(
-            f"{options.container!r} is not a container name.", "Use up to 63 lower-case letters, digits and `-`."
+            f"{request.container!r} is not a container name.", "Use up to 63 lower-case letters, digits and `-`."
         )
-    if options.copy_to is not None and not is_object_name(options.copy_to):
-        raise UsageError(f"{options.copy_to!r} is not a pod name.", "Use lower-case letters, digits and `-`.")
-    for name in options.env:
+    if request.copy_to is not None and not is_object_name(request.copy_to):
+        raise UsageError(f"{request.copy_to!r} is not a pod name.", "Use lower-case letters, digits and `-`.")
+    for name in request.env:
         if not re.fullmatch(r"[ -<>-~]+", name) or name.startswith(PREFIX):
             raise UsageError(f"{name!r} cannot be set with --env.", f"Use NAME=VALUE, with a name outside {PREFIX}*.")
-    lines = (line or "" for each in options.sidecars for line in (each.command, each.ready))
-    check_text((*options.command, *options.env.values(), *lines))
-    for mount in options.mounts:
+    lines = (line or "" for each in request.sidecars for line in (each.command, each.ready))
+    check_text((*request.command, *request.env.values(), *lines))
+    for mount in request.mounts:
         parse_mount(mount)
-    if options.run_as is not None and parse_run_as(options.run_as)[0] == 0 and options.profile == "restricted":
+    if request.run_as is not None and parse_run_as(request.run_as)[0] == 0 and request.profile == "restricted":
         raise UsageError("--profile restricted does not allow --run-as 0.", "Choose another uid or another profile.")
-    if options.custom is not None:
+    if request.custom is not None:
         from kubectl_safedebug.plan.custom import check_custom
 
-        check_custom(options.custom)
-        if options.custom.get("args") and not runs_direct(options):
+        check_custom(request.custom)
+        if request.custom.get("args") and not request.runs_direct:
             raise UsageError(
                 "--custom sets args, which are for a container's main process, and that is our keeper.",
                 "Give the whole command after `--`, or add --direct.",
             )
 
 
-def _check_times(options: Options) -> None:
+def _check_times(request: Request) -> None:
     for name, least in (("timeout", 0.001), ("command_timeout", 0.001), ("lease", SHORTEST_LEASE), ("ttl", 2)):
-        seconds = getattr(options, name)
+        seconds = getattr(request, name)
         if seconds is not None and (math.isnan(seconds) or not least <= seconds <= LONGEST_TIME):
             flag = "--" + name.replace("_", "-")
             raise UsageError(f"{flag} must be between {least}s and a year.", "Every wait needs a real deadline.")
@@ -132,40 +119,49 @@ def _check_sidecar(sidecar: Sidecar) -> None:
     try:
         shlex.split(sidecar.command or "")
     except ValueError as error:
-        raise UsageError(f"Cannot split sidecar {name}'s command into words: {error}.", "Mend its quotes.") from None
+        raise UsageError(f"Cannot split sidecar {name}'s command into words: {error}.", "Fix its quotes.") from None
 
 
-def _check_combinations(options: Options, node: bool) -> None:
-    needs_target = _changed(options, "target", "target_env", "target_mounts")
-    needs_target += ["--sidecar-target" for sidecar in options.sidecars if sidecar.target]
-    needs_target += ["--collect target:" for path in options.collect if path.startswith("target:")]
-    if needs_target and (options.no_target or node):
+def _check_combinations(request: Request, needs: Needs) -> None:
+    needs_target = [*_changed(request, "target_container"), *needs.reads_target_spec, *needs.sees_target]
+    node = needs.node
+    if needs_target and (request.no_target or node):
         raise UsageError(
             f"{needs_target[0]} needs a target container, and {'a node' if node else '--no-target'} has none.",
             f"Drop {needs_target[0]}.",
         )
-    if not options.copy_to and (flags := _changed(options, *_COPY_ONLY)):
+    if not request.copy_to and (
+        flags := _changed(request, *(name for name, each in KEYWORDS.items() if each.copy_only))
+    ):
         raise UsageError(f"{flags[0]} only works with --copy-to.", "Add --copy-to NAME, or drop it.")
-    if node and options.copy_to:
+    if node and request.copy_to:
         raise UsageError("A node cannot be copied.", "Drop --copy-to.")
-    if options.watch and not options.push:
+    if request.copy_to and request.many and not request.tty:
+        raise UsageError("--copy-to takes exactly one pod.", "Name that pod.")
+    if request.session is not None and request.all_sessions:
+        raise UsageError("Both --session and --all-sessions were given.", "Give one or the other.")
+    if request.all_namespaces and request.targets:
+        raise UsageError("A target lies in one namespace, and -A looks in all.", "Drop one of them.")
+    if request.selector and request.targets:
+        raise UsageError("Both a name and -l were given.", "Give one or the other. A command goes after `--`.")
+    if request.watch and not request.push:
         raise UsageError("--watch has nothing to follow.", "Add --push LOCAL:REMOTE.")
-    if not options.attach and (flags := _changed(options, "collect", "watch", "command_timeout")):
+    if not request.attach and (flags := _changed(request, "collect", "watch", "command_timeout")):
         raise UsageError(
             f"{flags[0]} needs us to stay, and --attach=false returns at once.",
             "Drop one of them. `kubectl safedebug resume` can collect files later.",
         )
 
 
-def _check_direct(options: Options, creates_pod: bool) -> None:
-    flags = _changed(options, "push", "watch")
-    sidecars = tuple(f"{sidecar.name}:" for sidecar in options.sidecars)
-    flags += ["--collect" for path in options.collect if not path.startswith(sidecars)]
-    if not creates_pod:
-        flags += _changed(options, "command_timeout")
-    if all(sidecar.direct for sidecar in options.sidecars):
-        flags += _changed(options, *(name for name in _BUDGET if getattr(options, name) != "none"))
-        flags += _changed(options, "lease") if creates_pod else _changed(options, "lease", "ttl", "keep")
+def _check_direct(request: Request, needs: Needs) -> None:
+    flags = _changed(request, "push", "watch")
+    sidecars = tuple(f"{sidecar.name}:" for sidecar in request.sidecars)
+    flags += ["--collect" for path in request.collect if not path.startswith(sidecars)]
+    if not needs.creates_pod:
+        flags += _changed(request, "command_timeout")
+    if not needs.keepers:
+        flags += _changed(request, *(name for name in _BUDGET if getattr(request, name) != "none"))
+        flags += _changed(request, "lease") if needs.creates_pod else _changed(request, "lease", "ttl", "keep")
     if flags:
         raise UsageError(
             f"{flags[0]} cannot be honoured: the command or the image's entrypoint is the container's main process.",

@@ -1,7 +1,7 @@
 """A `spawn` step's turns. Patterns see plain text, and the user sees each line as the program left it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pexpect import EOF, TIMEOUT
@@ -10,8 +10,8 @@ from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.durations import format_duration
 from kubectl_safedebug.base.process import Process
 from kubectl_safedebug.scripting.spawn import Spawn
-from kubectl_safedebug.scripting.steps import Dialog, Expect, Send, SendEnv
 from kubectl_safedebug.scripting.terminal_text import TerminalText
+from kubectl_safedebug.scripting.turns import Expect, Send, SendEnv, Turn
 
 EXPECT_TIMEOUT = 30
 
@@ -44,20 +44,29 @@ class _PlainSpawn(Spawn):
         self._show(self._text.flush().encode())
 
 
-def converse(step: Dialog, process: Process, deadline: Deadline, show: Callable[[bytes], None]) -> str:
-    """What was expected and did not happen, or nothing."""
+def converse(
+    turns: Sequence[Turn],
+    process: Process,
+    deadline: Deadline,
+    show: Callable[[bytes], None],
+    *,
+    timeout: float | None,
+    hangs_up: bool,
+) -> str:
+    """What was expected and did not happen, or nothing. Unless it `hangs_up`, the program must then end."""
     child = _PlainSpawn(process, deadline, show)
-    patience = step.timeout or EXPECT_TIMEOUT
-    deadline = deadline.within(step.timeout)
+    patience = timeout or EXPECT_TIMEOUT
+    deadline = deadline.within(timeout)
     try:
-        for turn in step.turns:
+        for turn in turns:
             if isinstance(turn, Expect):
                 problem = _expect(child, turn, turn.timeout or patience, deadline, patience)
             else:
+                assert isinstance(turn, Send | SendEnv)
                 problem = _send(child, turn, deadline.remaining(patience))
             if problem:
                 return problem
-        if step.hangs_up or child.await_one([EOF], deadline.within(patience)):
+        if hangs_up or child.await_one([EOF], deadline.within(patience)):
             return ""
         return (
             f"expected the program to end within {format_duration(patience)}, but it still ran. "

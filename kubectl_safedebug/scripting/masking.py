@@ -12,19 +12,12 @@ _SHORTEST_FRAGMENT = 4
 class Masker:
     """Holds back only an ending that may be the start of a secret."""
 
-    def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._secrets: list[bytes] = []
-        self._pattern: re.Pattern[bytes] | None = None
-        self._held = b""
-        for secret in secrets:
-            self.add(secret)
-
-    def add(self, secret: str) -> None:
+    def __init__(self, secrets: Iterable[str]) -> None:
         # Line by line, since a terminal changes line endings.
-        lines = {line.strip() for line in os.fsencode(secret).splitlines()} - {b""}
-        self._secrets = sorted(lines.union(self._secrets), key=len, reverse=True)
-        if self._secrets:
-            self._pattern = re.compile(b"|".join(map(re.escape, self._secrets)))
+        lines = {line.strip() for secret in secrets for line in os.fsencode(secret).splitlines()} - {b""}
+        self._secrets = sorted(lines, key=len, reverse=True)
+        self._pattern = re.compile(b"|".join(map(re.escape, self._secrets))) if lines else None
+        self._held = b""
 
     def feed(self, chunk: bytes) -> bytes:
         if self._pattern is None:

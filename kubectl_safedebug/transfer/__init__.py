@@ -1,1 +1,1 @@
-"""Files out of a container and into it. Knows a Workplace, not Kubernetes."""
+"""Files out of a container and into it. Knows an Executor, not Kubernetes."""

@@ -17,8 +17,8 @@ from watchdog.observers.polling import PollingObserver
 
 from kubectl_safedebug.base.deadline import Cancellation
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError
-from kubectl_safedebug.base.events import Caution, Event, Notice, Notify, TransferProgress
-from kubectl_safedebug.base.process import Workplace
+from kubectl_safedebug.base.process import Executor
+from kubectl_safedebug.model.events import Caution, Event, Notice, Notify, TransferProgress
 from kubectl_safedebug.transfer.progress import some_of
 from kubectl_safedebug.transfer.push import push_sources
 from kubectl_safedebug.transfer.sources import Source, look_at, walk
@@ -46,7 +46,7 @@ _EVENTS: list[type[events.FileSystemEvent]] = [
 
 
 class Follower:
-    def __init__(self, place: Workplace, specs: Sequence[PushSpec], notify: Notify) -> None:
+    def __init__(self, place: Executor, specs: Sequence[PushSpec], notify: Notify) -> None:
         self._place = place
         self._notify = notify
         self._watches = [_Watch(spec, notify) for spec in specs]

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from kubectl_safedebug.base.events import Notify, TransferProgress
+from kubectl_safedebug.model.events import Notify, TransferProgress
 
 _INTERVAL = 0.1
 

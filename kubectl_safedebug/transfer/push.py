@@ -5,20 +5,20 @@ import stat
 import tarfile
 import threading
 import weakref
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.base.events import Caution, Notify
-from kubectl_safedebug.base.process import Workplace
+from kubectl_safedebug.base.process import Executor
 from kubectl_safedebug.base.text import last_lines
+from kubectl_safedebug.model.events import Caution, Notify
 from kubectl_safedebug.transfer import remote
 from kubectl_safedebug.transfer.progress import Progress, some_of
 from kubectl_safedebug.transfer.sources import Source, opened, unreadable, walk
-from kubectl_safedebug.transfer.specs import PushSpec
+from kubectl_safedebug.transfer.specs import PushSpec, parse_push
 
 _BLOCK = 4096
 _ELSEWHERE = "Push to a folder such as /tmp or /dev/shm, or mount a volume with --mount VOLUME:PATH:rw."
@@ -49,18 +49,19 @@ def planned_files(spec: PushSpec) -> Iterator[tuple[Path, str]]:
             yield source.path, spec.remote + source.inside
 
 
-def room_needed(spec: PushSpec) -> int:
-    """In whole blocks, since many small files take more than their bytes."""
-    return sum(-(-source.facts.st_size // _BLOCK) * _BLOCK for source in walk(spec.local))
+def push_sizes(pushes: Iterable[str]) -> list[tuple[str, int]]:
+    """Each destination, and the room that it takes: in whole blocks, since small files take more than their bytes."""
+    return [
+        (spec.remote, sum(-(-source.facts.st_size // _BLOCK) * _BLOCK for source in walk(spec.local)))
+        for spec in map(parse_push, pushes)
+    ]
 
 
-def push(place: Workplace, spec: PushSpec, cancellation: Cancellation, notify: Notify) -> None:
+def push(place: Executor, spec: PushSpec, cancellation: Cancellation, notify: Notify) -> None:
     push_sources(place, spec, lambda: walk(spec.local), cancellation, notify)
 
 
-def push_sources(
-    place: Workplace, spec: PushSpec, sources: Sources, cancellation: Cancellation, notify: Notify
-) -> None:
+def push_sources(place: Executor, spec: PushSpec, sources: Sources, cancellation: Cancellation, notify: Notify) -> None:
     total, special = 0, []
     for source in sources():
         if source.special:
@@ -82,7 +83,7 @@ def push_sources(
 
 
 @contextmanager
-def _turn(place: Workplace, deadline: Deadline) -> Generator[None, None, None]:
+def _turn(place: Executor, deadline: Deadline) -> Generator[None, None, None]:
     """One push to a place at a time, or a slow one could bury a later save of the same file."""
     with _turns_lock:
         lock = _turns.setdefault(id(place), threading.Lock())
@@ -95,7 +96,7 @@ def _turn(place: Workplace, deadline: Deadline) -> Generator[None, None, None]:
 
 
 def _attempt(
-    place: Workplace, spec: PushSpec, sources: Iterator[Source], progress: Progress, deadline: Deadline
+    place: Executor, spec: PushSpec, sources: Iterator[Source], progress: Progress, deadline: Deadline
 ) -> None:
     top = next(sources)
     kind = "folder" if stat.S_ISDIR(top.facts.st_mode) else "file"

@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from kubectl_safedebug.base.deadline import Deadline, backoff
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError
-from kubectl_safedebug.base.events import Notice, Notify, ignore
-from kubectl_safedebug.base.process import STDOUT, Process, Workplace
+from kubectl_safedebug.base.process import STDOUT, Executor, Process
 from kubectl_safedebug.base.programs import load_program
 from kubectl_safedebug.base.text import last_lines
+from kubectl_safedebug.model.events import Notice, Notify, ignore
 
 STALL_SECONDS = 45.0
 """A stream that moves no byte for this long counts as cut."""
@@ -127,7 +127,7 @@ class Output:
 
 @contextmanager
 def running(
-    place: Workplace, command: Sequence[str], deadline: Deadline, *, stdin: bool = False
+    place: Executor, command: Sequence[str], deadline: Deadline, *, stdin: bool = False
 ) -> Generator[Output, None, None]:
     deadline.raise_if_cancelled()
     process = place.start(command, deadline.within(STALL_SECONDS), stdin=stdin)
@@ -139,7 +139,7 @@ def running(
 
 @contextmanager
 def running_on(
-    place: Workplace, command: Sequence[str], names: Iterable[bytes], deadline: Deadline
+    place: Executor, command: Sequence[str], names: Iterable[bytes], deadline: Deadline
 ) -> Generator[Output, None, None]:
     """Run `command` with `names` added. They go by stdin, since a URL is short and exec takes only UTF-8."""
     data = b"\0".join(names) + b"\0"

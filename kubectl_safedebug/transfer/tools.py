@@ -1,15 +1,15 @@
 """Whether an image can copy files at all, asked at the start rather than when the files are at stake."""
 
 from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.base.process import Workplace
+from kubectl_safedebug.base.errors import NotCollectable
+from kubectl_safedebug.base.process import Executor
 from kubectl_safedebug.transfer.remote import Retries, running, shell
 
 FOR_COLLECTING = ("cat", "dd", "find", "readlink", "stat", "tar", "xargs")
 FOR_PUSHING = ("mkdir", "mv", "rm", "tar", "xargs")
 
 
-def check_tools(place: Workplace, deadline: Deadline, *, collect: bool, push: bool) -> None:
+def check_tools(place: Executor, deadline: Deadline, *, collect: bool, push: bool) -> None:
     needed = sorted({*(FOR_COLLECTING if collect else ()), *(FOR_PUSHING if push else ())})
     if not needed:
         return
@@ -22,7 +22,7 @@ def check_tools(place: Workplace, deadline: Deadline, *, collect: bool, push: bo
         return [tool for tool in needed if tool in answer]
 
     if missing := Retries(f"Looking for tools in {place.name}", deadline).run(ask):
-        raise SafedebugError(
+        raise NotCollectable(
             "missing-tool",
             f"The image of {place.name} lacks {', '.join(missing)}, which copying files needs.",
             "Use an image that has them, such as busybox.",

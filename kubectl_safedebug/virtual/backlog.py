@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.outcome import Finding
-from kubectl_safedebug.base.pod import Json, Pod
+from kubectl_safedebug.model.outcome import Finding
+from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.virtual.delivery import Witness
 
 _STILL_ON_ITS_WAY = 2.0

@@ -2,7 +2,7 @@
 
 import json
 
-from kubectl_safedebug.base.pod import Json
+from kubectl_safedebug.model.pod import Json
 
 _HOSTS_FILE_VOLUME = "vcluster-rewrite-hosts"
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.base.pod import Json, Pod
-from kubectl_safedebug.cluster import pods
-from kubectl_safedebug.cluster.client import Client
+from kubectl_safedebug.kube import pods
+from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.virtual.access import Access
 from kubectl_safedebug.virtual.detect import Kind
 from kubectl_safedebug.virtual.host_pod import HostRefusal, HostTrouble
@@ -76,7 +76,7 @@ class Witness:
             "never-delivered",
             "\n".join(lines),
             f"Do not add another. Ask the host's admin to look at the syncer's log for {pod.name}, at the admission "
-            f"policy for {host_pod}, and at the syncer's right to update pods/ephemeralcontainers. If it was refused "
+            f"policy for {host_pod}, and at the syncer's permission to update pods/ephemeralcontainers. If it was refused "
             "on vcluster v0.21 or later, the pod's status stays frozen until the pod is replaced.",
         )
 

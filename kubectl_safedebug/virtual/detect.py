@@ -1,18 +1,18 @@
-"""Which kind of cluster runs this pod. Any one sign may be hidden, and none needs more than a tenant's rights."""
+"""Which kind of cluster runs this pod. Any one sign may be hidden, and none needs more than a tenant's permissions."""
 
-import threading
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
+from kubectl_safedebug.base.background import in_background
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.base.pod import Json, Pod
-from kubectl_safedebug.cluster.client import Client
-from kubectl_safedebug.cluster.errors import ApiError
-from kubectl_safedebug.cluster.paths import resource_path
+from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.errors import ApiError
+from kubectl_safedebug.kube.paths import resource_path
+from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.virtual.cache import cache_of
 from kubectl_safedebug.virtual.log_probe import answering_pod
-from kubectl_safedebug.virtual.memory import memory_of
 from kubectl_safedebug.virtual.naming import NODE_DOMAIN, Instance, read_certificate, read_context
 
 System = Literal["ordinary", "private-nodes", "unknown", "vcluster", "k3k", "virtual-kubelet", "liqo", "virtualcluster"]
@@ -62,16 +62,12 @@ def detect(client: Client, pod: Pod, deadline: Deadline) -> Kind:
     deadline = deadline.within(_PATIENCE)
     # A kubelet's own signature makes a second try pointless.
     tries = 1 if run_by_kubelet(pod) else 3
-    nodes: list[Json | None] = []
-    beside = threading.Thread(
-        target=lambda: nodes.append(_quietly(lambda: _node(client, pod, deadline), tries, deadline)), daemon=True
-    )
-    beside.start()
+    node = in_background(lambda: _quietly(lambda: _node(client, pod, deadline), tries, deadline))
     answering = _quietly(lambda: _answering_pod(client, pod, deadline), tries, deadline)
     certificate = _quietly(lambda: client.certificate_names(deadline), 1, deadline)
-    beside.join()
+    node.exception()
     deadline.raise_if_cancelled()
-    return classify(pod, Signs(client.context, certificate or (), answering, nodes[0]))
+    return classify(pod, Signs(client.context, certificate or (), answering, node.result()))
 
 
 def classify(pod: Pod, signs: Signs) -> Kind:
@@ -143,7 +139,7 @@ def _node_labels(signs: Signs) -> dict[str, str]:
 
 
 def _answering_pod(client: Client, pod: Pod, deadline: Deadline) -> str | None:
-    memory = memory_of(client)
+    memory = cache_of(client)
     if memory.keeps_names:
         return pod.name
     name = answering_pod(client, pod, deadline)
@@ -152,7 +148,7 @@ def _answering_pod(client: Client, pod: Pod, deadline: Deadline) -> str | None:
 
 
 def _node(client: Client, pod: Pod, deadline: Deadline) -> Json | None:
-    memory = memory_of(client)
+    memory = cache_of(client)
     if not pod.node or memory.nodes_forbidden:
         return None
     if pod.node not in memory.nodes:

@@ -1,8 +1,8 @@
 """What the kind of cluster and our access to its host mean for a debug session, before anything is written."""
 
-from kubectl_safedebug.base.options import Options
-from kubectl_safedebug.base.outcome import Finding
-from kubectl_safedebug.base.pod import Pod
+from kubectl_safedebug.model.outcome import Finding
+from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.plans import Plan
 from kubectl_safedebug.virtual.access import Access, was_named
 from kubectl_safedebug.virtual.detect import TITLES, Kind
@@ -34,9 +34,9 @@ def kind_finding(kind: Kind, pod: Pod, *, ephemeral: bool) -> Finding:
     return Finding("cluster", "ok", f"{runs_in}.")
 
 
-def host_findings(kind: Kind, access: Access, options: Options, *, new_pod: bool) -> list[Finding]:
-    required = options.verify_host == "require"
-    if options.verify_host == "off":
+def host_findings(kind: Kind, access: Access, request: Request, *, new_pod: bool) -> list[Finding]:
+    required = request.verify_host == "require"
+    if request.verify_host == "off":
         return [Finding("host", "skipped", f"The host is not checked, and {_CAREFUL}.")] if kind.virtual else []
     if access.pods:
         return [_found(access, required)]
@@ -45,7 +45,7 @@ def host_findings(kind: Kind, access: Access, options: Options, *, new_pod: bool
     if kind.system in ("ordinary", "private-nodes") and not access.misnamed:
         unused = f"Nothing points to a host, and {access.trouble}. We go on as on an ordinary cluster."
         return [Finding("host", "warning", unused, "Drop the --host options.")] if access.trouble else []
-    if required or was_named(options):
+    if required or was_named(request):
         why = access.trouble or "no host context is known"
         fix = _NAME_THE_HOST + (" Or use --verify-host auto." if required else " Or drop them, to go on without it.")
         return [Finding("host", "problem", f"The host pod cannot be checked: {why}.", fix, "no-host-access")]

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded, SafedebugError
-from kubectl_safedebug.base.events import Caution, Notice, Notify
-from kubectl_safedebug.base.options import Options
-from kubectl_safedebug.base.outcome import Finding, HostResult, HostState
-from kubectl_safedebug.base.pod import Json, Pod
-from kubectl_safedebug.cluster import pods
-from kubectl_safedebug.cluster.advice import command_line
-from kubectl_safedebug.cluster.client import Client
+from kubectl_safedebug.base.errors import AdmissionRefused, Cancelled, DeadlineExceeded, SafedebugError
+from kubectl_safedebug.kube import pods
+from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.suggested_commands import command_line
+from kubectl_safedebug.model.events import Caution, Notice, Notify
+from kubectl_safedebug.model.needs import Needs
+from kubectl_safedebug.model.outcome import Finding, HostResult, HostState
+from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.containers import PlannedContainer
-from kubectl_safedebug.plan.plans import Plan, only_changes_images
+from kubectl_safedebug.plan.plans import Plan
 from kubectl_safedebug.virtual.access import Access, patience, reach_host, was_named
 from kubectl_safedebug.virtual.backlog import Undelivered, judge, undelivered
 from kubectl_safedebug.virtual.compare import differences, dropped_target
@@ -44,7 +45,7 @@ class _Journey:
 def inspect_host(
     client: Client,
     pod: Pod,
-    options: Options,
+    request: Request,
     deadline: Deadline,
     notify: Notify,
     *,
@@ -57,18 +58,20 @@ def inspect_host(
     our containers are appended, and by default follows from the options.
     """
     if ephemeral is None:
-        replaces = options.replace and not (pod.container(options.container or "") or only_changes_images(options))
+        replaces = request.replace and not (
+            pod.container(request.container or "") or not Needs.of(request).adds_containers
+        )
         ephemeral = replaces or not new_pod
     kind, access = detect(client, pod, deadline), Access()
-    wanted = options.verify_host == "require" or (options.verify_host == "auto" and (ephemeral or not new_pod))
-    if wanted and not kind.never_forwards and (kind.virtual or was_named(options)):
-        access = reach_host(client, pod, kind, options, deadline)
+    wanted = request.verify_host == "require" or (request.verify_host == "auto" and (ephemeral or not new_pod))
+    if wanted and not kind.never_forwards and (kind.virtual or was_named(request)):
+        access = reach_host(client, pod, kind, request, deadline)
     if access.pods and kind.system != "vcluster":
         is_k3k = K3K_LABEL in access.pods[0].latest.labels
         kind = replace(kind, system="k3k" if is_k3k else "vcluster", evidence="its host pod says so")
-    host = Host(client, pod, options, notify, kind, access)
+    host = Host(client, pod, request, notify, kind, access)
     findings = [kind_finding(kind, pod, ephemeral=ephemeral)]
-    findings += host_findings(kind, access, options, new_pod=new_pod and not ephemeral)
+    findings += host_findings(kind, access, request, new_pod=new_pod and not ephemeral)
     if kind.virtual and not new_pod and not kind.never_forwards:
         host.backlog = tuple(undelivered(host.witness, pod, deadline))
         repair = f"`{command_line('repair', client, pod)}`"
@@ -82,10 +85,10 @@ def inspect_host(
 class Host:
     """Made by inspect_host. On an ordinary cluster every method returns at once."""
 
-    def __init__(self, client: Client, pod: Pod, options: Options, notify: Notify, kind: Kind, access: Access) -> None:
-        self._client, self._pod, self._options, self._notify = client, pod, options, notify
-        self._required = options.verify_host == "require"
-        self._watching = kind.virtual and options.verify_host != "off"
+    def __init__(self, client: Client, pod: Pod, request: Request, notify: Notify, kind: Kind, access: Access) -> None:
+        self._client, self._pod, self._request, self._notify = client, pod, request, notify
+        self._required = request.verify_host == "require"
+        self._watching = kind.virtual and request.verify_host != "off"
         self._journeys: dict[str, _Journey] = {}
         self.kind, self.access = kind, access
         self.witness = Witness(client, kind, access)
@@ -111,26 +114,26 @@ class Host:
             return
         if self._can_dry_run:
             try:
-                self._ask_each_host(specs, deadline.within(patience(self._options)))
+                self._ask_each_host(specs, deadline.within(patience(self._request)))
                 return
             except HostTrouble as trouble:
-                if self._required or was_named(self._options):
+                if self._required or was_named(self._request):
                     raise _lost_host("The dry run on the host failed", trouble) from None
                 self._can_dry_run = False
                 self._notify(Caution(f"The dry run on the host failed, so we go on without it: {trouble}"))
         # The candidates of `auto` were drawn up for a host that could be asked.
-        automatic = self._options.profile == "auto" and not (self._options.run_as or self._options.custom)
+        automatic = self._request.profile == "auto" and not (self._request.run_as or self._request.custom)
         if automatic and self.access.pods and not self.access.no_dry_run:
             target = specs[-1].get("targetContainerName")
             if more := [each for spec in specs for each in excess(self._pod, spec, target)]:
-                raise SafedebugError("host-refused", f"The host cannot be asked about {more[0]}.", "Try again.")
+                raise AdmissionRefused("host-refused", f"The host cannot be asked about {more[0]}.", "Try again.")
 
     def _ask_each_host(self, specs: Sequence[Json], deadline: Deadline) -> None:
         for each in self.access.pods:
             try:
                 admitted = each.dry_run(specs, deadline)
             except HostRefusal as refusal:
-                raise SafedebugError(
+                raise AdmissionRefused(
                     "host-refused",
                     f"The virtual cluster would accept this, but its host refuses it for {each.address}: {refusal}",
                     "Ask for less with --profile, or ask the host's admin to allow it.",
@@ -216,7 +219,7 @@ class Host:
         sees_all = pod.spec.get("shareProcessNamespace") or pod.spec.get("hostPID")
         lost_sight = (
             f"The virtual cluster dropped the target of {container.name}, so the processes and files of {target} "
-            "are not visible. vcluster v0.21 mends this."
+            "are not visible. vcluster v0.21 fixes this."
         )
         if found and self._required:
             blind = len(others) < len(found) and not sees_all
@@ -234,7 +237,7 @@ class Host:
         if not self.access.pods:
             return None
         try:
-            copy = self.access.pods[-1].read(deadline.within(patience(self._options))).container(name)
+            copy = self.access.pods[-1].read(deadline.within(patience(self._request))).container(name)
             if copy is None:
                 raise HostTrouble("it runs, yet the host pod does not list it")
         except HostTrouble as trouble:
@@ -245,7 +248,7 @@ class Host:
         return copy
 
     def result(self) -> HostResult:
-        if self._options.verify_host == "off" or self.kind.system == "unknown":
+        if self._request.verify_host == "off" or self.kind.system == "unknown":
             return HostResult("unknown")
         if not self.virtual:
             return HostResult("not-virtual")

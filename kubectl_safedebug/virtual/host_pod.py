@@ -7,11 +7,11 @@ from typing import Literal
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError
-from kubectl_safedebug.base.pod import Json, Pod
-from kubectl_safedebug.cluster import pods
-from kubectl_safedebug.cluster.client import Client
-from kubectl_safedebug.cluster.errors import ApiError
-from kubectl_safedebug.cluster.paths import resource_path
+from kubectl_safedebug.kube import pods
+from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.errors import NoEphemeralContainers, Refused
+from kubectl_safedebug.kube.paths import resource_path
+from kubectl_safedebug.model.pod import Json, Pod
 
 _TOKEN_ANNOTATION = "vcluster.loft.sh/token-"
 _ANY_TOKEN = re.compile(r"eyJ[\w-]{8,}(?:\.[\w-]*){0,2}")
@@ -69,10 +69,8 @@ class HostPod:
         with self._asking():
             try:
                 return self._without_tokens(pods.dry_run_containers(self.client, self.latest, specs, deadline).raw)
-            except ApiError as error:
-                if error.code in ("refused", "no-ephemeral-containers"):
-                    raise HostRefusal(self._safe(error.server_message or error.message)) from None
-                raise
+            except (Refused, NoEphemeralContainers) as error:
+                raise HostRefusal(self._safe(error.server_message or error.message)) from None
 
     def forget_tokens(self) -> None:
         """They were kept only to be recognised in the host's messages."""

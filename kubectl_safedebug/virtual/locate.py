@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.pod import Json, Pod
-from kubectl_safedebug.cluster.client import Client
-from kubectl_safedebug.cluster.errors import ApiError
-from kubectl_safedebug.cluster.paths import resource_path
+from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.errors import ApiError
+from kubectl_safedebug.kube.paths import resource_path
+from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.virtual.detect import Kind
 from kubectl_safedebug.virtual.host_pod import HostPod
 from kubectl_safedebug.virtual.naming import host_pod_name, own_host_namespace

@@ -4,10 +4,10 @@ import re
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError
-from kubectl_safedebug.base.pod import Pod
-from kubectl_safedebug.cluster.client import Client
-from kubectl_safedebug.cluster.errors import ApiError
-from kubectl_safedebug.cluster.paths import resource_path
+from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.errors import ApiError
+from kubectl_safedebug.kube.paths import resource_path
+from kubectl_safedebug.model.pod import Pod
 
 _NO_SUCH_CONTAINER = "safedebug-probe-no-such-container"
 _NOT_VALID = re.compile(r"container \S+ is not valid for pod ([a-z0-9.-]+)")

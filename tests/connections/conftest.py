@@ -3,8 +3,8 @@ import os
 import pytest
 
 from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.options import Cluster
-from kubectl_safedebug.cluster.client import connect
+from kubectl_safedebug.kube.client import connect
+from kubectl_safedebug.model.request import Cluster
 from lab.keys import issue, write_keys
 from tests.support.pods import LivePod
 from tests.support.proxy import FaultProxy

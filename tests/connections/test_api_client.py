@@ -12,11 +12,11 @@ from kubernetes.client import ApiClient, Configuration, CoreV1Api
 import kubectl_safedebug as safedebug
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError, UsageError
-from kubectl_safedebug.base.options import Cluster
-from kubectl_safedebug.base.pod import Pod
-from kubectl_safedebug.cluster.client import connect
-from kubectl_safedebug.cluster.pods import read_pod
-from kubectl_safedebug.cluster.watch import PodWatch
+from kubectl_safedebug.kube.client import connect
+from kubectl_safedebug.kube.pod_watch import PodWatch
+from kubectl_safedebug.kube.pods import read_pod
+from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.model.request import Cluster
 from tests.connections.probe import visit
 from tests.support.cluster import images, rule, rules_of
 from tests.support.waiting import wait_until

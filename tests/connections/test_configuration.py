@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 import pytest
 
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.base.options import Cluster
-from kubectl_safedebug.cluster.client import connect
-from kubectl_safedebug.cluster.kubeconfig import context_names
-from kubectl_safedebug.cluster.paths import resource_path
-from kubectl_safedebug.cluster.proxies import choose_proxy
+from kubectl_safedebug.kube.client import connect
+from kubectl_safedebug.kube.config.kubeconfig import context_names
+from kubectl_safedebug.kube.config.proxies import choose_proxy
+from kubectl_safedebug.kube.paths import resource_path
+from kubectl_safedebug.model.request import Cluster
 from tests.connections.probe import visit
 
 pytestmark = pytest.mark.usefixtures("at_home")
@@ -123,7 +123,7 @@ def test_a_name_cannot_add_a_query():
 def test_a_plain_run_does_not_load_the_kubernetes_package(world):
     world.configure()
     program = """
-import sys, kubectl_safedebug.api, kubectl_safedebug.cluster.stream
+import sys, kubectl_safedebug.api, kubectl_safedebug.kube.streams.stream
 assert not {"yaml", "websocket"} & sys.modules.keys()
 from tests.connections.probe import Cluster, connect, visit
 visit(connect(Cluster()))
@@ -134,7 +134,7 @@ print([name for name in sys.modules if name.startswith(("kubernetes", "pydantic"
 
 def test_our_caller_can_import_kubernetes_from_threads():
     program = """
-import threading, kubectl_safedebug.cluster.stream
+import threading, kubectl_safedebug.kube.streams.stream
 from concurrent.futures import ThreadPoolExecutor
 together = threading.Barrier(8)
 def use(_):

@@ -16,10 +16,10 @@ import yaml
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded, SafedebugError
-from kubectl_safedebug.base.options import Cluster
-from kubectl_safedebug.cluster.client import connect
-from kubectl_safedebug.cluster.pods import read_pod
-from kubectl_safedebug.cluster.stream import open_exec
+from kubectl_safedebug.kube.client import connect
+from kubectl_safedebug.kube.pods import read_pod
+from kubectl_safedebug.kube.streams.stream import open_exec
+from kubectl_safedebug.model.request import Cluster
 from tests.connections.probe import visit
 from tests.connections.together import side_by_side
 from tests.support.waiting import wait_until

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from kubectl_safedebug.base.options import Cluster
-from kubectl_safedebug.cluster.client import connect
-from kubectl_safedebug.cluster.errors import ApiError
+from kubectl_safedebug.kube.client import connect
+from kubectl_safedebug.kube.errors import ApiError
+from kubectl_safedebug.model.request import Cluster
 from tests.support.waiting import wait_until
 
 _WITH_MANY_FILES = """

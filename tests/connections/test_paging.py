@@ -2,7 +2,7 @@ import pytest
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import DeadlineExceeded
-from kubectl_safedebug.cluster.errors import ApiError
+from kubectl_safedebug.kube.errors import ApiError
 from tests.support import faults
 from tests.support.pods import LivePod
 

@@ -7,9 +7,9 @@ import pytest
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, DeadlineExceeded
-from kubectl_safedebug.base.events import Caution, Notice
-from kubectl_safedebug.base.pod import Pod
-from kubectl_safedebug.cluster import pods
+from kubectl_safedebug.kube import pods
+from kubectl_safedebug.model.events import Caution, Notice
+from kubectl_safedebug.model.pod import Pod
 from tests.support import faults
 from tests.support.cluster import rule
 from tests.support.errors import failure

@@ -9,8 +9,8 @@ import pytest
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, DeadlineExceeded, SafedebugError
-from kubectl_safedebug.cluster.errors import ApiError
-from kubectl_safedebug.cluster.stream import open_exec
+from kubectl_safedebug.kube.errors import ApiError
+from kubectl_safedebug.kube.streams.stream import open_exec
 from tests.connections.together import side_by_side
 from tests.support import faults
 from tests.support.cluster import rule

@@ -4,9 +4,9 @@ import pytest
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError
-from kubectl_safedebug.base.events import Notice
-from kubectl_safedebug.base.pod import Pod
-from kubectl_safedebug.cluster.watch import PodWatch
+from kubectl_safedebug.kube.pod_watch import PodWatch
+from kubectl_safedebug.model.events import Notice
+from kubectl_safedebug.model.pod import Pod
 from tests.connections.together import side_by_side
 from tests.support import faults
 from tests.support.cluster import rule

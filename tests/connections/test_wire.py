@@ -15,9 +15,9 @@ from websocket import ABNF, frame_buffer
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded
-from kubectl_safedebug.cluster.frames import encode
-from kubectl_safedebug.cluster.upgrade import V5
-from kubectl_safedebug.cluster.websocket_stream import WebSocketStream
+from kubectl_safedebug.kube.streams.websocket_frames import encode
+from kubectl_safedebug.kube.streams.websocket_handshake import V5
+from kubectl_safedebug.kube.streams.websocket_stream import WebSocketStream
 
 SUCCESS = b'\x03{"status": "Success"}'
 

@@ -5,9 +5,9 @@ import threading
 import pytest
 
 from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.pod import Pod
-from kubectl_safedebug.cluster import pods
 from kubectl_safedebug.keeper.marks import SESSION_LABEL, Marks
+from kubectl_safedebug.kube import pods
+from kubectl_safedebug.model.pod import Pod
 from tests.connections.together import side_by_side
 from tests.support import faults
 from tests.support.cluster import rule, unique

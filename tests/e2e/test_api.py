@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import kubectl_safedebug as safedebug
-from kubectl_safedebug.base.settings import Settings, split
 from tests.support.cluster import images
 
 
@@ -82,8 +81,3 @@ def test_a_kept_session_can_be_resumed(session_of, cluster, pod):
 def test_a_bad_setting_is_a_usage_error(settings):
     with pytest.raises(safedebug.UsageError), safedebug.debug("web", kubeconfig="/nonexistent", **settings):
         pytest.fail("entered")
-
-
-def test_every_typed_setting_reaches_a_field():
-    cluster, options = split(dict.fromkeys(Settings.__annotations__, 7), Settings)
-    assert [*vars(cluster).values(), *vars(options).values()].count(7) == len(Settings.__annotations__)

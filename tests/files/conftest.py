@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from kubectl_safedebug.base.deadline import Cancellation
-from kubectl_safedebug.base.events import Caution
+from kubectl_safedebug.model.events import Caution
 from kubectl_safedebug.transfer.collect import collect
 from lab.settings import Lab
 from tests.files.local_place import NOBODY, LocalPlace

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.base.events import TransferProgress
+from kubectl_safedebug.model.events import TransferProgress
 from kubectl_safedebug.transfer.collect import LARGE
 from tests.files.trees import AWKWARD_NAMES, files_in, many, noise, plant, tree
 

@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.base.events import ignore
-from kubectl_safedebug.transfer.landing import Landing, local_name
+from kubectl_safedebug.model.events import ignore
+from kubectl_safedebug.transfer.listing import Entry
+from kubectl_safedebug.transfer.local_tree import LocalTree, local_name
 from kubectl_safedebug.transfer.progress import Progress
-from kubectl_safedebug.transfer.survey import Entry
 from tests.files.trees import files_in, many, noise, plant, tree
 
 FILES = many(12)
@@ -142,7 +142,7 @@ def _paths(*levels):
 def test_no_order_of_files_and_links_reaches_outside(items):
     with tempfile.TemporaryDirectory() as name:
         top = Path(name).resolve()
-        with Landing(top / "out", Progress("", 0, ignore), lambda file: None, absolute=True) as landing:
+        with LocalTree(top / "out", Progress("", 0, ignore), lambda file: None, absolute=True) as landing:
             for path, target in items:
                 entry = Entry(b"/" + path, b"/" + path, stat.S_IFREG | 0o644, 0, 0, False)
                 landing.keep(landing.begin(entry)) if target is None else landing.link(entry, target)

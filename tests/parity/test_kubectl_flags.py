@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.base.options import Options
+from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.plans import node_plan
 from tests.support.cluster import images
 from tests.support.pods import LivePod
@@ -156,6 +156,6 @@ def test_a_windows_pod_is_refused_unless_direct(cli, windows_pod):
 
 def test_a_windows_node_is_refused_unless_direct():
     with pytest.raises(SafedebugError, match="Node w1 runs Windows"):
-        node_plan("w1", "default", Options(command=["cmd"]), "x7k2p", windows=True)
-    plan = node_plan("w1", "default", Options(command=["cmd"], direct=True), "x7k2p", windows=True)
+        node_plan("w1", "default", Request(command=["cmd"]), "x7k2p", windows=True)
+    plan = node_plan("w1", "default", Request(command=["cmd"], direct=True), "x7k2p", windows=True)
     assert plan.specs[0]["command"] == ["cmd"]

@@ -1,4 +1,4 @@
-"""A Stage whose commands are real processes on this machine, for what needs no cluster."""
+"""A debug session whose commands are real processes on this machine, for what needs no cluster."""
 
 import errno
 import os
@@ -64,7 +64,7 @@ def _read(descriptor):
 
 
 class LocalStage:
-    def place(self, where="debug"):
+    def container(self, where):
         return self
 
     def start(self, command, deadline, *, stdin=False, terminal=None):

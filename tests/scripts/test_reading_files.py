@@ -13,7 +13,7 @@ from kubectl_safedebug.documents import source
 from kubectl_safedebug.documents.custom import load_custom
 from kubectl_safedebug.documents.manifests import load_manifest_targets
 from kubectl_safedebug.documents.parsing import load_document
-from kubectl_safedebug.documents.scripts import load_script
+from kubectl_safedebug.scripting.script import load_script
 
 TEXT = "name: café 🔥\nrun: |\n  one\n  two\n"
 MEANING = {"name": "café 🔥", "run": "one\ntwo\n"}

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubectl_safedebug.base.errors import SafedebugError, UsageError
+from kubectl_safedebug.local.recorder import Recorder
 from kubectl_safedebug.scripting.masking import MASK, Masker
-from kubectl_safedebug.scripting.recorder import Recorder
 from kubectl_safedebug.scripting.terminal_text import TerminalText
 
 
@@ -54,16 +54,6 @@ def test_a_write_that_fails_later_is_reported_at_the_end_and_not_before():
     recorder.write(b"lost")
     with pytest.raises(SafedebugError, match="is incomplete"):
         recorder.close()
-
-
-def test_a_recorder_masks_a_secret_that_comes_in_two_writes(tmp_path):
-    recorder = Recorder(tmp_path / "cast", 80, 24)
-    recorder.mask("hunter2")
-    recorder.write(b"is hun")
-    recorder.write(b"ter2, not hun")
-    recorder.close()
-    _, *events = map(json.loads, (tmp_path / "cast").read_text().splitlines())
-    assert "".join(event[2] for event in events) == "is ********, not hun"
 
 
 @settings(deadline=None, database=None)

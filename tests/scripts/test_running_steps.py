@@ -7,10 +7,10 @@ import pytest
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded
 from kubectl_safedebug.base.process import STDERR, STDOUT
-from kubectl_safedebug.documents.scripts import load_script
+from kubectl_safedebug.local.recorder import Recorder
 from kubectl_safedebug.scripting import patterns
-from kubectl_safedebug.scripting.recorder import Recorder
 from kubectl_safedebug.scripting.runner import run_steps
+from kubectl_safedebug.scripting.script import load_script
 from kubectl_safedebug.scripting.spawn import Spawn
 from tests.scripts.local_shell import LocalProcess, LocalStage
 
@@ -28,17 +28,20 @@ def run(write, seen):
     def run_script(*steps, deadline=None, recorder=None, on_output=lambda: None):
         def output(channel, data):
             seen.output[channel] += data
+            if recorder:
+                recorder.write_plain(data)
             on_output()
 
-        return run_steps(
+        earlier = len(seen.results)
+        run_steps(
             LocalStage(),
             load_script(write(json.dumps({"steps": steps}, indent=1))).steps,
             deadline or Deadline.after(60),
             seen.events.append,
             output=output,
             on_result=seen.results.append,
-            recorder=recorder,
         )
+        return 0 if all(result.ok for result in seen.results[earlier:]) else 1
 
     return run_script
 
@@ -51,7 +54,7 @@ def test_steps_run_in_order_and_their_streams_stay_apart(run, seen):
     assert run({"run": "echo a; echo b >&2"}, {"run": "printf c; exit 7", "exit": [0, 7], "name": "seven"}) == 0
     assert seen.output == {STDOUT: b"a\nc\n", STDERR: b"b\n"}
     assert [(each.name, each.ok, each.exit_code) for each in seen.results][1] == ("seven", True, 7)
-    assert [event.result for event in seen.events] == seen.results
+    assert [event.result for event in seen.events] == [None, seen.results[0], None, seen.results[1]]
 
 
 def test_the_first_failed_step_ends_the_script_and_says_what_was_expected_and_seen(run, seen):

@@ -6,11 +6,14 @@ import pytest
 import yaml
 
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.base.option_table import GROUPS
-from kubectl_safedebug.base.options import Options, Sidecar
-from kubectl_safedebug.documents.scripts import check_steps, load_script
-from kubectl_safedebug.scripting.steps import Send, collects_of, pushes_of
-from schema.generate import FOLDER, schemas
+from kubectl_safedebug.model.needs import Needs
+from kubectl_safedebug.model.option_table import OPTIONS
+from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.model.sidecar import Sidecar
+from kubectl_safedebug.scripting.script import load_script
+from kubectl_safedebug.scripting.turns import Send
+from kubectl_safedebug.session.checks import check_locally
+from schema.generate import FOLDER, KEYWORDS_FILE, keywords, schemas
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.yaml"))
 EVERYTHING = """
@@ -69,8 +72,8 @@ def test_every_part_of_the_format_is_read(write):
         Send(""),
         "PASSWORD",
     )
-    assert pushes_of(script.steps) == ["./probe.sh:/tmp/probe.sh"]
-    assert collects_of(script.steps) == ["target:/var/log/app.log"]
+    needs = Needs.of(Request(script=script))
+    assert (needs.pushes, needs.collects) == (("./probe.sh:/tmp/probe.sh",), ("target:/var/log/app.log",))
     assert schema_accepts(EVERYTHING)
 
 
@@ -128,7 +131,8 @@ def test_the_schema_flags_the_same_mistakes_of_shape(text):
 
 
 @pytest.mark.parametrize(
-    "name", ["replace", *(each.name for group in ("Cluster", "Virtual cluster", "Consent") for each in GROUPS[group])]
+    "name",
+    ["replace", *(name for name, each in OPTIONS.items() if each.group in ("Cluster", "Virtual cluster", "Consent"))],
 )
 def test_a_script_may_not_choose_the_cluster_or_give_consent(write, name):
     text = f"options:\n  {name}: true\nsteps:\n- run: ps"
@@ -156,14 +160,15 @@ SIDECARS = (Sidecar("capture", "x"), Sidecar("bare", "x", direct=True))
     ],
 )
 def test_a_step_that_cannot_work_with_the_options_is_refused(write, step, options, expected):
-    steps = load_script(write(f"steps:\n- {step}")).steps
-    assert expected in refusal(check_steps, steps, Options(sidecars=SIDECARS, **options))
+    script = load_script(write(f"steps:\n- {step}"))
+    assert expected in refusal(check_locally, Request(script=script, sidecars=SIDECARS, **options))
 
 
 def test_the_published_schemas_are_those_of_this_release():
     for name, schema in schemas().items():
         jsonschema.Draft7Validator.check_schema(schema)
         assert json.loads((FOLDER / name).read_text()) == schema, "run: python -m schema.generate"
+    assert KEYWORDS_FILE.read_text() == keywords(), "run: python -m schema.generate"
 
 
 def test_the_config_schema_allows_what_only_scripts_may_not_set():

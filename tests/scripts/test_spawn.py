@@ -12,7 +12,7 @@ from kubectl_safedebug.base.errors import DeadlineExceeded
 from kubectl_safedebug.base.process import STDOUT
 from kubectl_safedebug.scripting.dialog import converse
 from kubectl_safedebug.scripting.spawn import Spawn
-from kubectl_safedebug.scripting.steps import Dialog, Expect
+from kubectl_safedebug.scripting.turns import Expect
 from tests.scripts.local_shell import LocalProcess
 
 
@@ -33,8 +33,8 @@ class Replay:
 
 
 def expecting(pattern, pieces):
-    step = Dialog("step", "here", "program", turns=(Expect(re.compile(pattern)),), hangs_up=True)
-    return converse(step, Replay(pieces), Deadline.after(200), lambda shown: None)
+    turns = [Expect(re.compile(pattern))]
+    return converse(turns, Replay(pieces), Deadline.after(200), lambda shown: None, timeout=None, hangs_up=True)
 
 
 @pytest.mark.parametrize(("encoding", "log"), [("utf-8", io.StringIO), ("latin-1", io.StringIO), (None, io.BytesIO)])

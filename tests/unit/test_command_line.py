@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 
 import kubectl_safedebug
-from kubectl_safedebug.base.option_table import OPTIONS
-from kubectl_safedebug.cli.arguments import parse
+from kubectl_safedebug.cli.arguments import Arguments
+from kubectl_safedebug.kube.errors import ApiError
+from kubectl_safedebug.model.option_table import OPTIONS
 
 ROOT = Path(__file__).parents[2]
 
@@ -32,13 +33,13 @@ ROOT = Path(__file__).parents[2]
     ],
 )
 def test_kubectls_spellings_are_understood(line, values):
-    arguments = parse(line.split())
+    arguments = Arguments(line.split())
     assert (arguments.words, arguments.values) == (("web",), values)
 
 
 def test_a_subcommand_may_follow_options_and_a_pod_may_have_its_name():
-    assert parse(["-n", "shop", "list"]).subcommand == "list"
-    assert [parse([word]).subcommand for word in ("pod/list", "debug")] == ["debug", "debug"]
+    assert Arguments(["-n", "shop", "list"]).subcommand == "list"
+    assert [Arguments([word]).subcommand for word in ("pod/list", "debug")] == ["debug", "debug"]
 
 
 @pytest.mark.parametrize(
@@ -116,7 +117,7 @@ def test_every_module_imports_without_what_windows_lacks():
     program = f"""
 import importlib, os, signal, sys
 # These choose by platform themselves.
-import click, pexpect, rich.console, watchdog.observers, websocket, urllib3, socks, tarfile, tempfile, subprocess
+import pexpect, rich.console, watchdog.observers, websocket, urllib3, socks, tarfile, tempfile, subprocess
 sys.modules.update(dict.fromkeys(["termios", "tty", "pty", "fcntl", "pwd", "grp", "resource"]))
 for name in ("SIGHUP", "SIGWINCH", "SIGKILL", "SIGPIPE", "SIGUSR1"):
     delattr(signal, name)
@@ -144,9 +145,12 @@ def test_every_error_code_is_in_the_docs():
                 "DeadlineExceeded": 2,
                 "ConnectionLost": 2,
                 "Finding": 4,
+                "AdmissionRefused": 0,
+                "NotCollectable": 0,
             }.get(name)
             if place is not None:
                 given = [*call.args[place : place + 1], *(each.value for each in call.keywords if each.arg == "code")]
                 codes |= {each.value for each in given if isinstance(each, ast.Constant)}
+    codes |= {kind.code for kind in ApiError.__subclasses__()}
     documented = set(re.findall(r"`([a-z-]+)`", (ROOT / "docs/errors.md").read_text()))
     assert "image-pull" in codes and codes - documented == set()

@@ -3,13 +3,13 @@
 import pytest
 
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.base.options import Options
-from kubectl_safedebug.base.pod import Pod
 from kubectl_safedebug.keeper.marks import Marks
+from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.model.references import parse_references
+from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan import admission
-from kubectl_safedebug.plan.diagnose import start_failure
 from kubectl_safedebug.plan.plans import ephemeral_plans
-from kubectl_safedebug.plan.references import parse_references
+from kubectl_safedebug.plan.status.failures import start_failure
 
 PTRACE, ROOT, SPARE = "root with SYS_PTRACE", "root, nothing added", "uid 65532, no capabilities"
 
@@ -38,7 +38,7 @@ def running(context=None, **spec):
     ],
 )
 def test_auto_offers_its_candidates_in_the_promised_order(pod, cautious, expected):
-    plans = ephemeral_plans(pod, Options(), "x7k2p", cautious=cautious)
+    plans = ephemeral_plans(pod, Request(), "x7k2p", cautious=cautious)
     assert [plan.profile.removeprefix("auto: ") for plan in plans] == expected
 
 
@@ -78,7 +78,7 @@ def test_states_that_pass_are_told_from_those_that_cannot(reason, message, code)
     ],
 )
 def test_what_admission_did_to_a_container_is_noticed(change, lost, said):
-    (container,) = ephemeral_plans(running(), Options(), "x7k2p")[0].containers
+    (container,) = ephemeral_plans(running(), Request(), "x7k2p")[0].containers
     stored = running(ephemeralContainers=[container.spec | change])
     text = admission.changes(container, stored)
     assert admission.loses_keeper(container, stored) == lost

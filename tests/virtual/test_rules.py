@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubectl_safedebug.base.options import Options
-from kubectl_safedebug.base.pod import Pod
+from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.plans import ephemeral_plans
 from kubectl_safedebug.virtual import naming
 from kubectl_safedebug.virtual.compare import differences
@@ -200,5 +200,5 @@ def test_without_a_dry_run_on_the_host_auto_never_asks_for_more_than_the_target_
     effective = shared | own
     could_run = not (effective.get("runAsNonRoot") and effective.get("runAsUser") == 0)
 
-    for plan in ephemeral_plans(pod, Options(no_target=no_target), "abcde", cautious=True) if could_run else ():
+    for plan in ephemeral_plans(pod, Request(no_target=no_target), "abcde", cautious=True) if could_run else ():
         assert excess(pod, plan.specs[0], plan.target) == []

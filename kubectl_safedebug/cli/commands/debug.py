@@ -1,0 +1,59 @@
+"""`kubectl safedebug TARGET...`, and `resume`: turn the options into one call of `each`, and show what it does."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+import kubectl_safedebug as safedebug
+from kubectl_safedebug.base.errors import UsageError
+from kubectl_safedebug.cli.invocation import Invocation
+from kubectl_safedebug.cli.output import questions
+from kubectl_safedebug.cli.output.run_display import RunDisplay
+from kubectl_safedebug.cli.work import Work, settle_streams
+from kubectl_safedebug.model.request import Request
+
+
+def run(call: Invocation) -> int:
+    resuming = call.arguments.subcommand == "resume"
+    targets = call.target() if resuming else call.targets()
+    settings = call.settings(call.arguments.subcommand)
+    settings |= {"command": call.arguments.command, "script": call.script, "checksums": bool(call.report.path)}
+    asked = Request(targets, **{name: value for name, value in settings.items() if name in Request._fields})
+    if resuming and (len(targets) != 1 or asked.many):
+        raise UsageError("Exactly one target on one cluster is needed.", "Name a pod, such as web or pod/web.")
+    if not targets and asked.selector is None and (asked.many or not call.screen.can_ask):
+        raise UsageError("No target was given.", "Name a pod or workload, such as web or deploy/web, or use -l.")
+    streams = settle_streams(call, asked)
+    request = asked._replace(**streams)
+    _check(call, request)
+    with closing(RunDisplay(call, request)) as display:
+        settings |= streams | {"notify": display.notify}
+        safedebug.each(
+            targets,
+            Work(call, request, display.recorder),
+            choose=_chooser(call, request),
+            consent=call.screen.consent if call.screen.can_ask else None,
+            resume=resuming,
+            **settings,
+        )
+    return display.sum_up()
+
+
+def _check(call: Invocation, request: Request) -> None:
+    if "output" in call.arguments.values and not request.dry_run:
+        raise UsageError("-o only works with --dry-run.", "For a run's results as JSON, use --report FILE.")
+    if request.stdin and not request.tty and call.reads_stdin:
+        raise UsageError("Stdin cannot be both a file to read and the command's input.", "Drop -i, or name a file.")
+    if "record" in call.values and request.many and not request.tty:
+        raise UsageError("--record takes exactly one pod.", "Name that pod.")
+
+
+def _chooser(call: Invocation, request: Request) -> Callable[[list[str]], list[str]] | None:
+    if not request.many:
+        return None if request.targets else partial(questions.pick_pod, call.screen)
+    if request.dry_run:
+        return None
+    if request.tty:
+        return questions.only_pod
+    picks = request.selector is not None or request.all
+    return partial(questions.confirm_pods, call.screen) if picks and not call.flag("yes") else None

@@ -1,0 +1,238 @@
+"""One container of ours that is in a pod's spec: reaching it, starting commands in it, and telling why it ended."""
+
+import re
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from kubectl_safedebug.base.deadline import Deadline, backoff
+from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError, UsageError
+from kubectl_safedebug.containers.keeper_link import KeeperLink
+from kubectl_safedebug.containers.remote_command import RemoteCommand, new_nonce
+from kubectl_safedebug.keeper.framing import Input, wrapped
+from kubectl_safedebug.keeper.marks import Marks
+from kubectl_safedebug.keeper.messages import Allowance
+from kubectl_safedebug.keeper.program import keeper_line
+from kubectl_safedebug.kube import pods
+from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.errors import ApiError
+from kubectl_safedebug.kube.streams.stream import open_exec
+from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.plan.budget import ContainerBudget, over_budget
+from kubectl_safedebug.plan.status.failures import ContainerEnded, why_ended
+from kubectl_safedebug.plan.status.target_view import TargetView, target_locator
+
+ATTEMPT_SECONDS = 15
+"""For one attach or exec to get as far as its first word."""
+_STATUS_LAG = 10
+_FAILED_EXECS = 8
+_KILLED = 128
+_REFUSED_ALLOCATION = re.compile(
+    rb"^\S*:? ?[^\n]{0,60}(?:out of memory|cannot allocate|memory exhausted|memory allocation|bad_alloc|MemoryError)",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+def may_pass(error: SafedebugError) -> bool:
+    """Whether an attach or exec that failed so is worth another try: the container may just not be there yet."""
+    if isinstance(error, ApiError):
+        return error.status not in (401, 403)
+    return isinstance(error, ConnectionLost | DeadlineExceeded)
+
+
+class LiveContainer:
+    """An Executor, once connected."""
+
+    def __init__(self, client: Client, pod: Pod, name: str, marks: Marks) -> None:
+        self._client = client
+        self._lock = threading.Lock()
+        self._commands: list[RemoteCommand] = []
+        self._refusal: SafedebugError | None = None
+        self.pod = pod
+        """As it was when this container started, to tell a restart of the target by."""
+        self.name = name
+        self.marks = marks
+        self.link: KeeperLink | None = None
+        self.view = TargetView()
+        self.finished = False
+        """For a direct container: it was seen to have ended."""
+        self.last_seen: Pod | None = None
+        self.survivors = 0
+        """Processes of commands that we tried to end, and could not."""
+        self.reported_overruns = 0
+        self.on_refused_allocation: Callable[[], object] | None = None
+
+    @cached_property
+    def budget(self) -> ContainerBudget:
+        return ContainerBudget.of(self.pod, self.name, self.marks)
+
+    def connect(self, pod: Pod, deadline: Deadline, *, new: bool = False) -> KeeperLink:
+        """One attempt."""
+        link = KeeperLink(
+            self._client,
+            pod,
+            self.name,
+            self.marks.lease or 0,
+            lambda: keeper_line(self.budget.guard(self.marks.budget)),
+        )
+        answer = link.connect(target_locator(pod, self.marks.target), deadline.within(ATTEMPT_SECONDS), new=new)
+        self.pod, self.view, self.link = pod, TargetView.parse(answer), link
+        return link
+
+    def close(self) -> None:
+        """Hang up. The container goes on, until its lease ends."""
+        if self.link:
+            self.link.close()
+
+    def look_again(self, pod: Pod, deadline: Deadline) -> None:
+        self.pod = pod
+        self.view = TargetView.parse(self.ask("hello", target_locator(pod, self.marks.target), deadline))
+        if self.marks.budget:
+            self.ask("check", "-", deadline)
+
+    def allowance(self, deadline: Deadline) -> Allowance | None:
+        """None where there is no guard."""
+        if not (self.marks.budget and self.link):
+            return None
+        if (allowance := self.link.allowance(deadline)) is None:
+            raise self._ended(deadline)
+        return allowance
+
+    def overrun(self, since: int) -> SafedebugError | None:
+        """The guard's last stop of our work, if it has made more than `since`. It then counts as reported."""
+        if not (self.link and (overruns := self.link.state.overruns)[since:]):
+            return None
+        self.reported_overruns = len(overruns)
+        return over_budget(self.name, overruns[-1].resource, overruns[-1].used, overruns[-1].allowed)
+
+    def ask(self, verb: str, argument: object, deadline: Deadline) -> list[str]:
+        answer = self._keeper().ask(verb, argument, deadline)
+        if answer is None:
+            raise self._ended(deadline)
+        return answer
+
+    def start(
+        self,
+        command: Sequence[str],
+        deadline: Deadline,
+        *,
+        stdin: bool = False,
+        terminal: tuple[int, int] | None = None,
+    ) -> RemoteCommand:
+        link = self._keeper()
+        piped: Input = "stream" if link.can_close_stdin else "framed"
+        input: Input = "terminal" if terminal else piped if stdin else "none"
+        failures, pauses = 0, backoff(0.1, 2)
+        while True:
+            if self._refusal:
+                raise self._refusal
+            if link.over:
+                raise self._ended(deadline)
+            try:
+                process = self._exec(command, input, terminal, deadline.within(ATTEMPT_SECONDS))
+                break
+            except SafedebugError as error:
+                # While the keeper can be reached and exec still fails, this is no outage.
+                failures += link.connected
+                if not may_pass(error) or failures >= _FAILED_EXECS:
+                    raise
+                deadline.sleep(next(pauses))
+                if deadline.expired:
+                    raise DeadlineExceeded(
+                        f"Could not start a command in {self.name} in time. Last seen: {error.message}", error.fix
+                    ) from error
+        with self._lock:
+            self._commands = [*(each for each in self._commands if not each.closed), process]
+        try:
+            process.begin(deadline)
+        except BaseException:
+            process.close()
+            raise
+        return process
+
+    @property
+    def runs_commands(self) -> bool:
+        return any(not each.closed for each in self._commands)
+
+    def check_end(self, command: RemoteCommand, exit_code: int, deadline: Deadline) -> None:
+        if exit_code and self.marks.budget and self.link:
+            # A hard limit may have ended it before the guard's next look.
+            with suppress(DeadlineExceeded):
+                self.link.ask("check", "-", Deadline.after(_STATUS_LAG, deadline.cancellation))
+        # When the target dies, the wrapper may live just long enough to blame the command.
+        if error := self.overrun(command.earlier_overruns) or (exit_code > _KILLED and self.explain(deadline, True)):
+            raise error
+
+    def check_output(self, data: bytes) -> None:
+        if (warn := self.on_refused_allocation) and _REFUSED_ALLOCATION.search(data[-1024:]):
+            self.on_refused_allocation = None
+            warn()
+
+    def survived(self, count: int) -> None:
+        self.survivors += count
+
+    def end_commands(self, error: SafedebugError, *, refuse_more: bool) -> None:
+        with self._lock:
+            self._refusal = error if refuse_more else None
+            commands, self._commands = self._commands, []
+        for command in commands:
+            command.abort(error)
+
+    def explain(self, deadline: Deadline, patiently: bool) -> SafedebugError | None:
+        """Why this container is gone, or None if it is not known to be. A stream ends before the status can tell."""
+        link = self.link
+        patience = Deadline.after(_STATUS_LAG if patiently else 2, deadline.cancellation)
+        vague = None
+        while not patience.expired:
+            with suppress(DeadlineExceeded):
+                if link and link.connected and link.ask("ping", "-", patience.within(1)) is not None:
+                    return None
+            word = link.last_word if link else ""
+            if word == "over-budget" and (overrun := self.overrun(0)):
+                return overrun
+            try:
+                now = pods.reread(self._client, self.pod, patience)
+                self.last_seen = now or self.last_seen
+            except (ConnectionLost, DeadlineExceeded, ApiError):
+                return why_ended(self.pod, self.pod, self.name, self.marks, word)
+            error = why_ended(self.pod, now, self.name, self.marks, word)
+            if error and (not isinstance(error, ContainerEnded) or not self.marks.target):
+                return error
+            if error and not vague:
+                # The target's own end may show one update later.
+                patience = patience.within(1.5)
+            vague = error
+            if not (patiently or vague):
+                break
+            patience.sleep(0.3)
+        return vague
+
+    def _ended(self, deadline: Deadline) -> SafedebugError:
+        return self.explain(deadline, True) or ContainerEnded(f"{self.name} has ended.", "Start a new debug session.")
+
+    def _keeper(self) -> KeeperLink:
+        if self.marks.direct:
+            raise UsageError(f"{self.name} is direct, so nothing else can be run in it.", "Use another container.")
+        if self.link is None:
+            raise ContainerEnded(f"{self.name} is not running.", "Start a new debug session.")
+        return self.link
+
+    def _exec(
+        self, command: Sequence[str], input: Input, terminal: tuple[int, int] | None, deadline: Deadline
+    ) -> RemoteCommand:
+        nonce = new_nonce()
+        allowance = self.allowance(deadline)
+        words = wrapped(command, nonce, input, self.view.readable_pid, allowance.ledger if allowance else "-")
+        stream = open_exec(
+            self._client, self.pod.namespace, self.pod.name, self.name, words, deadline, stdin=True, tty=bool(terminal)
+        )
+        process = RemoteCommand(stream, nonce, input, self._keeper(), self)
+        try:
+            if terminal:
+                process.resize(*terminal)
+            process.await_wrapper(deadline)
+        except BaseException:
+            process.close()
+            raise
+        return process

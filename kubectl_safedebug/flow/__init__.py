@@ -1,1 +1,0 @@
-"""The order of things: find, check, add, run, collect, stop."""

@@ -1,0 +1,164 @@
+"""Run the programs that hand out credentials."""
+
+import base64
+import json
+import math
+import os
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
+from kubectl_safedebug.base.text import printable
+from kubectl_safedebug.kube.config.resolve import Access, material
+from kubectl_safedebug.kube.errors import BadConfig, CredentialsFailed
+from kubectl_safedebug.model.pod import Json
+
+_STABLE, _BETA = "client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"
+_LONGEST_LOGIN = 300
+_SHORTEST_RENEWAL = 120
+_LOG_IN = "Log in again; `kubectl get --raw /version` runs the same plugin."
+
+
+@dataclass(frozen=True, repr=False)
+class Issued:
+    token: str = ""
+    certificate: bytes = b""
+    key: bytes = b""
+    expires: float = math.inf
+    """On the wall clock, which unlike the monotonic one runs on while a laptop sleeps."""
+
+
+def check_plugin(plugin: Json) -> None:
+    if not plugin.get("command"):
+        raise BadConfig("The kubeconfig's credential plugin has no command.")
+    if plugin.get("apiVersion") not in (_STABLE, _BETA):
+        raise BadConfig(f"The credential plugin's apiVersion must be {_STABLE} or {_BETA}.")
+    if _mode(plugin) not in ("Never", "IfAvailable", "Always"):
+        raise BadConfig("The credential plugin's interactiveMode must be Never, IfAvailable or Always.")
+    if not all(entry.get("name") for entry in plugin.get("env") or []):
+        raise BadConfig("A variable of the credential plugin has no name.")
+
+
+def _mode(plugin: Json) -> str | None:
+    return plugin.get("interactiveMode") or ("IfAvailable" if plugin["apiVersion"] == _BETA else None)
+
+
+def run_plugin(access: Access, deadline: Deadline, *, interactive: bool, renewing: bool) -> Issued:
+    plugin = access.user["exec"]
+    name, mode = plugin["command"], _mode(plugin)
+    terminal = interactive and os.isatty(0)
+    if mode == "Always" and not terminal:
+        raise _failure(name, "needs a terminal, and there is none", "Run this on a terminal.")
+    if renewing and interactive:
+        # Somebody may have to log in again, which one attempt at a request does not leave the time for.
+        deadline = Deadline.after(max(deadline.remaining(), _SHORTEST_RENEWAL), deadline.cancellation)
+    # By the time of a renewal the keyboard may belong to the remote shell.
+    asks = mode == "Always" or (mode == "IfAvailable" and terminal and not renewing)
+    spec: Json = {"interactive": asks} | (
+        {"cluster": _cluster_info(access)} if plugin.get("provideClusterInfo") else {}
+    )
+    variables = {entry["name"]: entry.get("value") or "" for entry in plugin.get("env") or []}
+    request = {"kind": "ExecCredential", "apiVersion": plugin["apiVersion"], "spec": spec}
+    variables["KUBERNETES_EXEC_INFO"] = json.dumps(request, default=str)
+    command = [name, *(plugin.get("args") or [])]
+    hint = printable(plugin.get("installHint") or "")
+    code, output = run_program(command, variables, deadline, stdin=asks, stderr=interactive, install_hint=hint)
+    if code:
+        raise _failure(name, f"failed with exit code {code}")
+    return _parse(output, plugin)
+
+
+def _cluster_info(access: Access) -> Json:
+    copied = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url", "disable-compression")
+    info = {key: access.cluster[key] for key in copied if key in access.cluster}
+    if authority := material(access.cluster, "certificate-authority"):
+        info["certificate-authority-data"] = base64.b64encode(authority).decode()
+    extensions = {entry.get("name"): entry.get("extension") for entry in access.cluster.get("extensions", [])}
+    return info | {"config": extensions.get("client.authentication.k8s.io/exec")}
+
+
+def _parse(output: bytes, plugin: Json) -> Issued:
+    """The output is never shown: even a broken one may hold a secret."""
+    name = plugin["command"]
+    try:
+        answer = json.loads(output) if output.lstrip().startswith(b"{") else _from_yaml(output)
+        version, status = answer["apiVersion"], answer["status"]
+        token, certificate, key = (
+            (status.get(field) or "").encode() for field in ("token", "clientCertificateData", "clientKeyData")
+        )
+        expiry = status.get("expirationTimestamp")
+        expires = datetime.fromisoformat(str(expiry)).timestamp() if expiry else math.inf
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise _failure(name, "did not print an ExecCredential") from None
+    if version != plugin["apiVersion"]:
+        raise _failure(name, f"does not speak {plugin['apiVersion']}", "Update the plugin, or the kubeconfig.")
+    if bool(certificate) != bool(key) or not (token or certificate):
+        raise _failure(name, "returned neither a token nor a certificate with its key")
+    return Issued(token.decode(), certificate, key, expires)
+
+
+def _from_yaml(output: bytes) -> Any:
+    import yaml
+
+    try:
+        return yaml.safe_load(output)
+    except yaml.YAMLError:
+        return None
+
+
+def run_program(
+    command: Sequence[str],
+    variables: Mapping[str, str],
+    deadline: Deadline,
+    *,
+    stdin: bool,
+    stderr: bool,
+    install_hint: str = "",
+) -> tuple[int, bytes]:
+    """Its exit code and output. `stdin` and `stderr` say whether it shares ours."""
+    deadline = deadline.within(_LONGEST_LOGIN)
+    try:
+        process = subprocess.Popen(
+            command,
+            env=_users_environment() | dict(variables),
+            stdin=None if stdin else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=None if stderr else subprocess.DEVNULL,
+        )
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise _failure(command[0], f"cannot be run: {reason}", install_hint or "Install it, or correct PATH.") from None
+    with process, deadline.cancellation.waking(process.kill):
+        try:
+            while not deadline.expired:
+                deadline.raise_if_cancelled()
+                try:
+                    output, _ = process.communicate(timeout=deadline.remaining(0.1))
+                except subprocess.TimeoutExpired:
+                    continue
+                deadline.raise_if_cancelled()
+                return process.returncode, output
+        finally:
+            process.kill()
+    raise DeadlineExceeded(f"The credential plugin {command[0]} did not finish in time.", _LOG_IN, "credentials")
+
+
+def _users_environment() -> dict[str, str]:
+    """A PyInstaller bundle points the loader at its own libraries, which break other programs."""
+    environment = dict(os.environ)
+    if getattr(sys, "frozen", False):
+        environment = {name: value for name, value in environment.items() if not name.startswith("_PYI_")}
+        if sys.platform == "linux":
+            environment.pop("LD_LIBRARY_PATH", None)
+            if "LD_LIBRARY_PATH_ORIG" in environment:
+                environment["LD_LIBRARY_PATH"] = environment.pop("LD_LIBRARY_PATH_ORIG")
+    return environment
+
+
+def _failure(name: str, what: str, fix: str = _LOG_IN) -> SafedebugError:
+    return CredentialsFailed(f"The credential plugin {printable(name)} {what}.", fix)

@@ -1,0 +1,142 @@
+"""Find, read and merge kubeconfig files by kubectl's rules. No message here ever quotes a value."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from kubectl_safedebug.kube.config.files import read_file
+from kubectl_safedebug.kube.errors import BadConfig
+from kubectl_safedebug.model.pod import Json
+
+
+def _texts(names: str) -> dict[str, Any]:
+    return dict.fromkeys(names.split(), str)
+
+
+# A type, [the shape of each item], or {key: shape}, where the key `str` stands for any. Other keys are ignored.
+_CLUSTER = _texts("server certificate-authority certificate-authority-data tls-server-name proxy-url") | {
+    "insecure-skip-tls-verify": bool,
+    "disable-compression": bool,
+    "extensions": [{"name": str}],
+}
+_EXEC = _texts("command apiVersion installHint interactiveMode") | {
+    "args": [str],
+    "env": [_texts("name value")],
+    "provideClusterInfo": bool,
+}
+_USER = {
+    **_texts("client-certificate client-certificate-data client-key client-key-data"),
+    **_texts("token tokenFile username password as as-uid"),
+    "as-groups": [str],
+    "as-user-extra": {str: [str]},
+    "exec": _EXEC,
+    "auth-provider": {"name": str, "config": {str: str}},
+}
+_CONFIG = {
+    **_texts("kind current-context"),
+    "clusters": [{"name": str, "cluster": _CLUSTER}],
+    "users": [{"name": str, "user": _USER}],
+    "contexts": [{"name": str, "context": _texts("cluster user namespace")}],
+}
+_TYPE_NAMES = {str: "text", bool: "true or false, without quotes", list: "a list", dict: "a mapping"}
+_PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+
+
+@dataclass(repr=False)
+class Kubeconfig:
+    """Entries by name, with absolute paths in them."""
+
+    searched: list[str]
+    current_context: str = ""
+    clusters: dict[str, Json] = field(default_factory=dict)
+    users: dict[str, Json] = field(default_factory=dict)
+    contexts: dict[str, Json] = field(default_factory=dict)
+
+
+def context_names(kubeconfig: str | None) -> list[str]:
+    return list(load(kubeconfig).contexts)
+
+
+def load(explicit: str | None) -> Kubeconfig:
+    """The first file to set a value or to define a name wins. Only a file named by the flag has to exist."""
+    listed = os.environ.get("KUBECONFIG") or os.path.join(os.path.expanduser("~"), ".kube", "config")
+    merged = Kubeconfig([explicit] if explicit else [path for path in dict.fromkeys(listed.split(os.pathsep)) if path])
+    for path in merged.searched:
+        if not explicit and _is_missing(path):
+            continue
+        document = _parse(read_file(path, "the kubeconfig"), path)
+        merged.current_context = merged.current_context or document.get("current-context") or ""
+        for kind, known in (("cluster", merged.clusters), ("user", merged.users), ("context", merged.contexts)):
+            for name, entry in _entries(document, kind, path).items():
+                known.setdefault(name, entry)
+    return merged
+
+
+def _is_missing(path: str) -> bool:
+    """A file that we may not look at is not missing: skipping it could select another cluster."""
+    try:
+        os.stat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False
+
+
+def _parse(content: bytes, path: str) -> Json:
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError):
+        document = _parse_yaml(content, path)
+    _check(document, _CONFIG, "", path)
+    if document and document.get("kind") not in (None, "", "Config"):
+        raise BadConfig(f"{path} is not a kubeconfig: its kind is not Config.")
+    return document or {}
+
+
+def _parse_yaml(content: bytes, path: str) -> Any:
+    import yaml
+
+    # Dates and numbers stay text, as a context called 2024-01-01 must.
+    base = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    resolvers = {
+        first: [(tag, pattern) for tag, pattern in known if tag.endswith((":null", ":bool", ":merge"))]
+        for first, known in base.yaml_implicit_resolvers.items()
+    }
+    try:
+        return next(yaml.load_all(content, type("Loader", (base,), {"yaml_implicit_resolvers": resolvers})), None)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        raise BadConfig(f"{path} is not valid YAML" + (f", at line {mark.line + 1}." if mark else ".")) from None
+
+
+def _check(value: Any, shape: Any, where: str, path: str) -> None:
+    if value is None:
+        return
+    wanted: Any = shape if isinstance(shape, type) else type(shape)
+    if type(value) is not wanted:
+        raise BadConfig(f"In {path}, {where.lstrip('.') or 'the whole file'} must be {_TYPE_NAMES[wanted]}.")
+    if isinstance(shape, list):
+        for index, item in enumerate(value):
+            value[index] = item if item is not None else (shape[0] if shape[0] is str else type(shape[0]))()
+            _check(item, shape[0], f"{where}[{index}]", path)
+    elif isinstance(shape, dict):
+        for key, item in value.items():
+            if inner := shape.get(key, shape.get(str)):
+                _check(item, inner, f"{where}.{key}", path)
+
+
+def _entries(document: Json, kind: str, path: str) -> dict[str, Json]:
+    # Not the real path: relative names count from a symlink's folder, not from its target's.
+    folder = os.path.dirname(os.path.abspath(path))
+    entries: dict[str, Json] = {}
+    for named in document.get(f"{kind}s") or []:
+        name = named.get("name") or ""
+        if name in entries:
+            raise BadConfig(f"{path} defines the {kind} {name!r} twice.")
+        entries[name] = entry = {key: value for key, value in (named.get(kind) or {}).items() if value}
+        for key in _PATH_FIELDS:
+            if isinstance(entry.get(key), str):
+                entry[key] = os.path.normpath(os.path.join(folder, entry[key]))
+        if kind == "user" and os.sep in (entry.get("exec", {}).get("command") or ""):
+            entry["exec"] = entry["exec"] | {"command": os.path.join(folder, entry["exec"]["command"])}
+    return entries

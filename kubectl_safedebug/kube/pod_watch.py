@@ -1,0 +1,165 @@
+"""The latest state of one pod, however badly the watch behaves."""
+
+import json
+import threading
+import time
+from types import TracebackType
+
+from kubectl_safedebug.base.deadline import Deadline, backoff
+from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, SafedebugError
+from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.errors import ApiError, Busy, Unanswered, Unreachable
+from kubectl_safedebug.kube.http.transport import Request
+from kubectl_safedebug.kube.paths import resource_path
+from kubectl_safedebug.kube.pods import reread
+from kubectl_safedebug.model.events import Notice, Notify
+from kubectl_safedebug.model.pod import Pod
+
+_SILENCE = 15.0
+_SILENCE_ONCE_CAUGHT_OUT = 2.0
+"""A watch that has kept a change from us, as behind a buffering proxy, is not trusted for long again."""
+_LONGEST_PAUSE = 2.0
+_POLL = 0.5
+_HEALTHY_AFTER = 5.0
+_ANY_VERSION = "0"
+"""Starts from the server's cache, which may lag. Naming no version would not, but fails on some with an old etcd."""
+
+
+class PodWatch:
+    """Follows the pod from its own thread. `latest` never goes back in time."""
+
+    def __init__(self, client: Client, pod: Pod, notify: Notify) -> None:
+        self.latest = pod
+        self.gone = False
+        """Deleted, or replaced by another of the same name."""
+        self._client, self._notify = client, notify
+        self._version = pod.version
+        self._silence = _SILENCE
+        self._polling = False
+        self._said: set[str] = set()
+        self._failure: Exception | None = None
+        self._news = threading.Event()
+        self._life = Deadline()
+        threading.Thread(target=self._run, name="safedebug-watch", daemon=True).start()
+
+    def __enter__(self) -> "PodWatch":
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self.close()
+
+    def wait(self, seconds: float, deadline: Deadline) -> None:
+        """Until something has changed since the last wait, or the time is up. Raises an error that cannot pass."""
+        if not self._failure:
+            with deadline.cancellation.waking(self.wake):
+                self._news.wait(deadline.remaining(seconds))
+            self._news.clear()
+        deadline.raise_if_cancelled()
+        if self._failure:
+            raise self._failure
+
+    def wake(self) -> None:
+        self._news.set()
+
+    def close(self) -> None:
+        self._life.cancellation.cancel()
+
+    def _run(self) -> None:
+        pauses = backoff(0.05, _LONGEST_PAUSE)
+        try:
+            while not self.gone:
+                began, asked_to_wait = time.monotonic(), 0.0
+                try:
+                    trusted = not self._polling and self._follow()
+                except ConnectionLost as error:
+                    trusted = False
+                    asked_to_wait = self._note(error)
+                if time.monotonic() - began > _HEALTHY_AFTER:
+                    pauses = backoff(0.05, _LONGEST_PAUSE)
+                self._life.sleep(_POLL if self._polling else max(next(pauses), asked_to_wait))
+                if not (trusted or self.gone):
+                    self._read_afresh()
+        except Cancelled:
+            pass
+        except Exception as error:
+            self._failure = error
+            self.wake()
+
+    def _follow(self) -> bool:
+        """One watch, to its end. True if the next may simply go on from there."""
+        pod, heard = self.latest, False
+        query = {
+            "watch": "true",
+            "fieldSelector": f"metadata.name={pod.name}",
+            "resourceVersion": self._version,
+            "allowWatchBookmarks": "true",
+        }
+        request = Request("GET", resource_path("pods", pod.namespace), query)
+        resuming = self._version != _ANY_VERSION
+        try:
+            for line in self._client.transport.lines(request, self._life, self._silence):
+                if not self._take(line):
+                    return False
+                # A watch from any version opens with the present state, which says nothing of its health.
+                heard, resuming = resuming, True
+        except Unanswered:
+            if self._read_afresh():
+                self._silence = _SILENCE_ONCE_CAUGHT_OUT
+            return True
+        except ConnectionLost as error:
+            if isinstance(error, Busy | Unreachable):
+                raise
+        except ApiError as error:
+            if error.status == 410:
+                self._version = _ANY_VERSION
+            elif error.status != 401:
+                self._polling = True
+                self._notify(Notice(f"The pod cannot be watched ({error.status}), so it is polled."))
+        return heard
+
+    def _take(self, line: bytes) -> bool:
+        """False when this watch has nothing more to give."""
+        try:
+            event = json.loads(line)
+            kind, pod = event["type"], Pod(event["object"])
+            version = pod.version
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return False
+        if kind == "ERROR":
+            self._version = _ANY_VERSION
+            return False
+        self._version = version or _ANY_VERSION
+        if kind != "BOOKMARK" and pod.name == self.latest.name and not _is_older(pod, self.latest):
+            self._publish(pod if pod.uid == self.latest.uid else None, deleted=kind == "DELETED")
+        return not self.gone
+
+    def _read_afresh(self) -> bool:
+        """True if there was news."""
+        before = self.latest.version
+        try:
+            self._publish(reread(self._client, self.latest, self._life.within(_SILENCE), retry=False))
+        except ConnectionLost as error:
+            self._life.sleep(max(self._note(error), _POLL))
+        if self.latest.version == before:
+            return False
+        self._version = self.latest.version
+        return True
+
+    def _publish(self, pod: Pod | None, *, deleted: bool = False) -> None:
+        changed = pod is None or deleted or pod.version != self.latest.version
+        self.latest = pod or self.latest
+        self.gone = pod is None or deleted
+        if changed:
+            self.wake()
+
+    def _note(self, error: SafedebugError) -> float:
+        """Say what we wait for, once. Returns the seconds that the server asked for."""
+        self._life.raise_if_cancelled()
+        if error.message not in self._said:
+            self._said.add(error.message)
+            self._notify(Notice(f"{error.message.rstrip('.')}. Still following the pod."))
+        return min(error.retry_after, _SILENCE) if isinstance(error, Busy) else 0
+
+
+def _is_older(pod: Pod, than: Pod) -> bool:
+    return pod.version.isdecimal() and than.version.isdecimal() and int(pod.version) < int(than.version)

@@ -1,0 +1,1 @@
+"""Exec and attach: one interface, and its websocket implementation."""

@@ -1,0 +1,157 @@
+"""Carrying out a plan. For each container in order: add it, wait for it, verify it on the host, and make it ready."""
+
+import time
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.containers.live_container import LiveContainer
+from kubectl_safedebug.containers.resources import Resources
+from kubectl_safedebug.keeper.marks import is_disposable
+from kubectl_safedebug.kube import pods
+from kubectl_safedebug.kube.pod_watch import PodWatch
+from kubectl_safedebug.launch import sidecars
+from kubectl_safedebug.launch.budget import require_room, show_budget
+from kubectl_safedebug.launch.chosen_pod import ChosenPod
+from kubectl_safedebug.launch.prepare import await_started, get_consent, prepare
+from kubectl_safedebug.launch.startup import StartupWatch
+from kubectl_safedebug.model.events import Caution, ContainerProgress, Notice, Notify
+from kubectl_safedebug.model.hooks import Hooks
+from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.plan import admission
+from kubectl_safedebug.plan.containers import PlannedContainer
+from kubectl_safedebug.plan.plans import Plan
+from kubectl_safedebug.virtual.host import inspect_host
+
+
+def launch(resources: Resources, chosen: ChosenPod, request: Request, hooks: Hooks) -> Deadline:
+    """Returns what is left of --timeout. On failure, `resources` undoes what was done."""
+    deadline, notify = Deadline.after(request.timeout, hooks.cancellation), hooks.notify
+    plan, preflight = prepare(chosen, request, deadline, notify)
+    resources.use_host(preflight.host)
+    resources.budget = plan.budget
+    deadline = get_consent(preflight, request, hooks, deadline)
+    deadline.raise_if_cancelled()
+    if plan.containers:
+        notify(Notice(f"Pod {plan.pod}, {f'target {plan.target}, ' if plan.target else ''}profile {plan.profile}."))
+    resources.session = plan.session
+    if plan.manifest is None:
+        resources.use_pod(pod := preflight.pod)
+    else:
+        pod = _create_pod(resources, plan, preflight.pod, request, deadline, notify)
+    if plan.containers:
+        start = _append_in_order if plan.ephemeral else _await_in_order
+        start(resources, plan, pod, request, deadline, notify)
+    return deadline
+
+
+def _create_pod(
+    resources: Resources, plan: Plan, original: Pod, request: Request, deadline: Deadline, notify: Notify
+) -> Pod:
+    client = resources.client
+    # Ctrl-C must not leave us unsure whether there is a pod to delete.
+    pod = pods.create_pod(client, plan.manifest or {}, Deadline(deadline.at))
+    resources.use_pod(pod, owned=is_disposable(pod, plan.session))
+    if resources.owns_pod:
+        resources.expires = time.monotonic() + request.ttl
+    for each in () if plan.ephemeral else plan.containers:
+        resources.add(LiveContainer(client, pod, each.name, each.marks))
+    notify(Notice(f"Created pod {pod.name}."))
+    deadline.raise_if_cancelled()
+    if plan.replaces:
+        pods.delete_pod(client, original, deadline)
+        notify(Notice(f"Deleted pod {original.name}. {pod.name} stays in its place."))
+    if plan.ephemeral and plan.containers:
+        pod = resources.pod = await_started(client, pod, request._replace(no_target=True), deadline, notify)
+        _inspect_own_pod(resources, plan, pod, request, deadline, notify)
+        for finding in resources.host.risks(pod, plan) if resources.host else ():
+            notify(Caution(finding.message))
+        if resources.host:
+            resources.host.dry_run(plan.specs, deadline)
+    return pod
+
+
+def _inspect_own_pod(
+    resources: Resources, plan: Plan, pod: Pod, request: Request, deadline: Deadline, notify: Notify
+) -> None:
+    """The host that was checked before was the original's, or nobody's."""
+    if resources.host and resources.host.virtual:
+        resources.use_host(inspect_host(resources.client, pod, request, deadline, notify, ephemeral=plan.ephemeral))
+        for finding in resources.host.findings:
+            if finding.level == "problem":
+                raise finding.as_error()
+
+
+def _append_in_order(
+    resources: Resources, plan: Plan, pod: Pod, request: Request, deadline: Deadline, notify: Notify
+) -> None:
+    with PodWatch(resources.client, pod, notify) as watch:
+        startup = StartupWatch(resources, watch, deadline, notify)
+        for planned in plan.containers:
+            startup.check()
+            with startup.reporting_failure(planned.name):
+                container = _append(resources, planned, pod, plan, deadline, notify)
+                pod = container.pod
+                startup.await_running(container, ask_host=True)
+                resources.expires = min(resources.expires, time.monotonic() + (planned.marks.ttl or float("inf")))
+                _make_ready(resources, startup, container, planned, plan)
+        startup.check()
+        if request.keep or not request.attach:
+            startup.await_statuses()
+        resources.pod = watch.latest if watch.latest.container(plan.containers[-1].name) else pod
+
+
+def _append(
+    resources: Resources, planned: PlannedContainer, pod: Pod, plan: Plan, deadline: Deadline, notify: Notify
+) -> LiveContainer:
+    notify(ContainerProgress(planned.name, "adding", planned.spec["image"]))
+    container = LiveContainer(resources.client, pod, planned.name, planned.marks)
+    try:
+        container.pod = pods.append_container(resources.client, pod, planned.spec, deadline)
+    except SafedebugError as error:
+        if error.added:
+            resources.add(container)
+        raise
+    resources.add(container)
+    if (change := admission.changes(planned, container.pod)) and change not in plan.warnings:
+        notify(Caution(change))
+    return container
+
+
+def _await_in_order(
+    resources: Resources, plan: Plan, pod: Pod, request: Request, deadline: Deadline, notify: Notify
+) -> None:
+    """The kubelet starts a new pod's containers together. Their commands still start in order."""
+    by_name = {container.name: container for container in resources.containers}
+    with PodWatch(resources.client, pod, notify) as watch:
+        startup = StartupWatch(resources, watch, deadline, notify)
+        for planned in plan.containers:
+            notify(ContainerProgress(planned.name, "adding", planned.spec["image"]))
+        # In the kubelet's order, so that each lease is fed while the next image is pulled.
+        for spec in pod.init_containers + pod.containers:
+            if container := by_name.get(spec["name"]):
+                with startup.reporting_failure(container.name):
+                    startup.await_running(container, ask_host=False)
+        _inspect_own_pod(resources, plan, watch.latest, request, deadline, notify)
+        for planned in plan.containers:
+            with startup.reporting_failure(planned.name):
+                _make_ready(resources, startup, by_name[planned.name], planned, plan)
+        if request.keep or not request.attach:
+            startup.await_statuses()
+        resources.pod = watch.latest
+
+
+def _make_ready(
+    resources: Resources, startup: StartupWatch, container: LiveContainer, planned: PlannedContainer, plan: Plan
+) -> None:
+    if plan.manifest and container.marks.target and container.link:
+        container.look_again(startup.await_target(container.marks.target), startup.deadline)
+    if resources.host:
+        own_pid_namespace = container.view.keeper_pid == 1 if container.link else None
+        resources.host.confirm(container.pod, planned, startup.deadline, own_pid_namespace=own_pid_namespace)
+    require_room(container, startup.deadline, startup.notify, main=planned is plan.guarded)
+    if container.marks.role == "sidecar" and container.link:
+        sidecars.start(container, planned.ready, startup)
+    startup.notify(ContainerProgress(container.name, "ready"))
+    if planned is plan.guarded:
+        resources.budget = show_budget(container, startup.deadline, startup.notify)

@@ -1,0 +1,238 @@
+"""Every check that comes before the first write. Changes nothing, and runs independent checks side by side."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from kubectl_safedebug.base.background import in_background
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import AdmissionRefused, Cancelled, ConnectionLost, DeadlineExceeded, SafedebugError
+from kubectl_safedebug.kube import pods
+from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.errors import ApiError, Forbidden
+from kubectl_safedebug.kube.paths import resource_path
+from kubectl_safedebug.launch.permissions import check_permissions, needed_permissions
+from kubectl_safedebug.launch.ports import port_findings
+from kubectl_safedebug.model.events import Notify
+from kubectl_safedebug.model.needs import Needs
+from kubectl_safedebug.model.outcome import Finding
+from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.plan import admission, plans
+from kubectl_safedebug.plan.budget import describe
+from kubectl_safedebug.plan.plans import Plan
+from kubectl_safedebug.plan.pod_size import size_finding
+from kubectl_safedebug.plan.target import choose_target, refuse_hopeless, target_name, why_wait
+from kubectl_safedebug.virtual.host import Host, inspect_host
+
+
+@dataclass(frozen=True)
+class Preflight:
+    pod: Pod
+    """The one that was pointed at. For a node, the one to be created."""
+    plan: Plan | None
+    host: Host
+    findings: tuple[Finding, ...]
+    port_holders: tuple[str, ...] = ()
+    """Containers of ours that listen where the application wants to."""
+
+
+def check_pod(
+    client: Client,
+    pod: Pod,
+    request: Request,
+    deadline: Deadline,
+    notify: Notify,
+    permissions: Future[Finding] | None = None,
+) -> Preflight:
+    """For ephemeral containers, or a copy. `permissions` is that check, if it is under way already."""
+    permissions = permissions or in_background(
+        lambda: check_permissions(client, pod.namespace, needed_permissions(pod.name, request), deadline)
+    )
+    copying = bool(request.copy_to)
+    host = in_background(lambda: inspect_host(client, pod, request, deadline, notify, new_pod=copying))
+    findings: list[Finding] = []
+    plan = None
+    if not copying:
+        _check_pod(pod, request, findings)
+        findings += filter(None, [size_finding(pod)])
+    if not any(finding.level == "problem" for finding in findings):
+        with _finding("admission", findings):
+            plan = (_plan_copy if copying else _plan_ephemeral)(client, pod, request, host, deadline)
+    ports = {} if copying else dict(port_findings(client, pod, deadline))
+    preflight = _conclude(pod, plan, request, host.result(), permissions.result(), [*findings, *ports.values()])
+    return replace(preflight, port_holders=tuple(ports))
+
+
+def check_node(
+    client: Client, node: str, namespace: str, request: Request, deadline: Deadline, notify: Notify
+) -> Preflight:
+    plan = plans.node_plan(node, namespace, request, plans.new_session_id())
+    pod = Pod(plan.manifest or {})
+    permissions = in_background(
+        lambda: check_permissions(client, namespace, needed_permissions(pod.name, request, node=True), deadline)
+    )
+    host = in_background(lambda: inspect_host(client, pod, request, deadline, notify, new_pod=True))
+    findings: list[Finding] = []
+    admitted = None
+    with _finding("admission", findings):
+        if _is_windows_node(client, node, deadline):
+            plan = plans.node_plan(node, namespace, request, plan.session, windows=True)
+        admitted = _first_admitted([plan], lambda each: pods.create_pod(client, pod.raw, deadline, dry_run=True))
+    return _conclude(pod, admitted, request, host.result(), permissions.result(), findings)
+
+
+def _conclude(
+    pod: Pod, plan: Plan | None, request: Request, host: Host, permissions: Finding, findings: list[Finding]
+) -> Preflight:
+    if permissions.level == "problem":
+        findings = [finding for finding in findings if not isinstance(finding.error, Forbidden)]
+    if plan:
+        if plan.profile:
+            findings.append(Finding("admission", "ok", f"A dry run admits the profile {plan.profile}."))
+        findings += [Finding("plan", "warning", warning) for warning in plan.warnings]
+        _check_budget(plan, request, findings)
+        findings += host.risks(pod, plan) if plan.manifest is None else ()
+        if plan.replaces:
+            harm = f"--replace deletes pod {plan.replaces}, and what it was doing stops."
+            findings.append(Finding("plan", "risk", harm, "Drop --replace to debug a copy beside it."))
+    return Preflight(pod, plan, host, (permissions, *findings, *host.findings))
+
+
+def _check_budget(plan: Plan, request: Request, findings: list[Finding]) -> None:
+    if not (guarded := plan.guarded):
+        return
+    findings.append(Finding("budget", "ok", f"Our budget: {describe(plan.budget, plan.learned_in_the_pod)}."))
+    findings += [finding for _, finding in guarded.budget.risks(request)]
+    if guarded.marks.budget and (pushes := Needs.of(request).pushes):
+        from kubectl_safedebug.transfer.push import push_sizes
+
+        with _finding("budget", findings):
+            guarded.budget.check_pushes(push_sizes(pushes), plan.budget)
+
+
+@contextmanager
+def _finding(check: str, findings: list[Finding]) -> Iterator[None]:
+    """A verdict becomes a finding. Not getting one stays an error."""
+    try:
+        yield
+    except (Cancelled, ConnectionLost, DeadlineExceeded):
+        raise
+    except SafedebugError as error:
+        findings.append(Finding.problem(check, error))
+
+
+def _check_pod(pod: Pod, request: Request, findings: list[Finding]) -> None:
+    with _finding("pod", findings):
+        refuse_hopeless(pod)
+        if reason := why_wait(pod, request):
+            raise SafedebugError("pod-not-started", f"Pod {pod.name} is not ready for us: {reason}.", "Wait for it.")
+        findings.append(Finding("pod", "ok", f"Pod {pod.name} is {pod.phase} on node {pod.node}."))
+        with _finding("target", findings):
+            if name := choose_target(pod, request).visible:
+                findings.append(Finding("target", "ok", f"Container {name} runs."))
+
+
+def _plan_ephemeral(client: Client, pod: Pod, request: Request, host: Future[Host], deadline: Deadline) -> Plan:
+    imported = _imported_names(client, pod, request, deadline)
+
+    def admit(taken: set[str], virtual: Host | None) -> Plan:
+        _refuse_used_name(pod, request, taken)
+        cautious = bool(virtual and virtual.cautious)
+        session = plans.new_session_id(taken)
+
+        def dry_run(plan: Plan) -> Pod:
+            stored = pods.dry_run_containers(client, pod, plan.specs, deadline)
+            if virtual:
+                virtual.dry_run(plan.specs, deadline)
+            return stored
+
+        candidates = plans.ephemeral_plans(pod, request, session, cautious=cautious, imported_names=imported)
+        return _first_admitted(candidates, dry_run)
+
+    # Most clusters are ordinary, so do not wait to learn that.
+    ordinary = in_background(lambda: admit(pod.taken_names, None))
+    if not host.result().virtual:
+        return ordinary.result()
+    return admit(pod.taken_names | host.result().taken_names, host.result())
+
+
+def _plan_copy(client: Client, pod: Pod, request: Request, host: Future[Host], deadline: Deadline) -> Plan:
+    def dry_run(plan: Plan) -> Pod:
+        stored = pods.create_pod(client, plan.manifest or {}, deadline, dry_run=True)
+        if plan.ephemeral:
+            # The copy cannot take a dry run before it exists, and the original is its twin.
+            stored = pods.dry_run_containers(client, pod, plan.specs, deadline)
+            host.result().dry_run(plan.specs, deadline)
+        return stored
+
+    imported = _imported_names(client, pod, request, deadline)
+    session = plans.new_session_id(pod.taken_names)
+    # A host takes no dry run of a whole pod, only of the containers that a replacement gets later.
+    cautious = host.result().cautious if request.replace else host.result().virtual
+    return _first_admitted(plans.copy_plans(pod, request, session, imported, cautious=cautious), dry_run)
+
+
+def _first_admitted(candidates: Sequence[Plan], dry_run: Callable[[Plan], Pod]) -> Plan:
+    refusals = []
+    for plan in candidates:
+        try:
+            stored = dry_run(plan)
+        except AdmissionRefused as error:
+            refusals.append(error)
+            continue
+        for container in plan.containers:
+            if admission.loses_keeper(container, stored):
+                raise SafedebugError(
+                    "admission-changed",
+                    f"The cluster's admission would drop or rewrite {container.name}, so that we could not stop it.",
+                    "Ask the cluster's admin to exempt its command, stdin and SAFEDEBUG_* variables.",
+                )
+        changes = (admission.changes(container, stored) for container in plan.containers)
+        return replace(plan, warnings=(*plan.warnings, *filter(None, changes)))
+    # The most modest candidate's refusal has the fewest reasons, unless --custom made that candidate invalid.
+    raise next((each for each in reversed(refusals) if getattr(each, "status", 0) != 422), refusals[0])
+
+
+def _refuse_used_name(pod: Pod, request: Request, taken: set[str]) -> None:
+    if request.container in taken:
+        raise SafedebugError(
+            "name-taken",
+            f"Pod {pod.name} already has a container called {request.container}. An ephemeral container can never "
+            "be removed or restarted, so a name cannot be reused, even after its container has ended.",
+            "Choose another name, or leave -c out. To see a container's processes, use --target.",
+        )
+
+
+def _imported_names(client: Client, pod: Pod, request: Request, deadline: Deadline) -> set[str]:
+    """The variables that the target's `envFrom` sets. Secrets are never read, so assume the worst of those."""
+    if not request.target_env:
+        return set()
+    names = set()
+    for source in (pod.container(target_name(pod, request)) or {}).get("envFrom") or []:
+        keys = None
+        if reference := source.get("configMapRef"):
+            try:
+                keys = client.get(resource_path("configmaps", pod.namespace, reference["name"]), deadline).get(
+                    "data", {}
+                )
+            except ApiError as error:
+                keys = {} if error.status == 404 else None
+        prefix = source.get("prefix", "")
+        names |= {prefix + key for key in (["LD_PRELOAD"] if keys is None else keys)}
+    return names
+
+
+def _is_windows_node(client: Client, node: str, deadline: Deadline) -> bool:
+    try:
+        labels = client.get(resource_path("nodes", None, node), deadline)["metadata"].get("labels") or {}
+    except ApiError as error:
+        if error.status == 403:
+            return False
+        if error.status == 404:
+            raise SafedebugError(
+                "no-such-target", f"There is no node {node}.", "See `kubectl get nodes` for their names."
+            ) from error
+        raise
+    return bool(labels.get("kubernetes.io/os") == "windows")

@@ -1,0 +1,110 @@
+"""From a pod's name to a plan that may be carried out: read it, wait until it has started, check, and get consent."""
+
+import time
+from dataclasses import replace
+
+from kubectl_safedebug.base.background import in_background
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
+from kubectl_safedebug.kube import pods
+from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.errors import ApiError
+from kubectl_safedebug.kube.pod_watch import PodWatch
+from kubectl_safedebug.kube.suggested_commands import command_line
+from kubectl_safedebug.launch.chosen_pod import ChosenPod
+from kubectl_safedebug.launch.permissions import Permission, check_permissions, needed_permissions, require_permissions
+from kubectl_safedebug.launch.preflight import Preflight, check_node, check_pod
+from kubectl_safedebug.model.events import Caution, Notice, Notify
+from kubectl_safedebug.model.hooks import Hooks
+from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.plan.plans import Plan
+from kubectl_safedebug.plan.status.failures import event_lines, pod_failure
+from kubectl_safedebug.plan.status.sessions import sessions_in
+from kubectl_safedebug.plan.target import refuse_hopeless, why_wait
+
+
+def prepare(chosen: ChosenPod, request: Request, deadline: Deadline, notify: Notify) -> tuple[Plan, Preflight]:
+    """Raises the first problem, and passes the warnings on. The caller closes the preflight's host."""
+    if chosen.is_node:
+        preflight = check_node(chosen.client, chosen.name, chosen.namespace, request, deadline, notify)
+    else:
+        preflight = _check_when_started(chosen, request, deadline, notify)
+    problems = [finding for finding in preflight.findings if finding.level == "problem"]
+    if problems or preflight.plan is None:
+        preflight.host.close()
+        for finding in problems[1:]:
+            notify(Caution(f"{finding.message} {finding.fix}".strip()))
+        raise problems[0].as_error()
+    for finding in preflight.findings:
+        if finding.level == "warning":
+            notify(Caution(f"{finding.message} {finding.fix}".strip()))
+    return preflight.plan, preflight
+
+
+def get_consent(preflight: Preflight, request: Request, hooks: Hooks, deadline: Deadline) -> Deadline:
+    """Returns the deadline, moved by the time that the user took to answer."""
+    asked_at = time.monotonic()
+    for risk in (finding for finding in preflight.findings if finding.level == "risk"):
+        if request.force:
+            hooks.notify(Caution(risk.message))
+        elif not (hooks.consent and hooks.consent(risk.message)):
+            deadline.raise_if_cancelled()
+            raise SafedebugError(risk.code or "needs-consent", risk.message, f"{risk.fix} Or accept it with --force.")
+    return replace(deadline, at=deadline.at + time.monotonic() - asked_at)
+
+
+def await_started(client: Client, pod: Pod, request: Request, deadline: Deadline, notify: Notify) -> Pod:
+    refuse_hopeless(pod)
+    if not why_wait(pod, request):
+        return pod
+    said = None
+    with PodWatch(client, pod, notify) as watch:
+        while True:
+            pod = watch.latest
+            if failure := pod_failure(pod, watch.gone):
+                raise failure
+            if (reason := why_wait(pod, request)) is None:
+                return pod
+            if deadline.expired:
+                events = pods.warning_events(client, pod, Deadline.after(3, deadline.cancellation))
+                raise DeadlineExceeded(
+                    f"Pod {pod.name} did not start in time: {reason}.{event_lines(events)}",
+                    "Fix that, or give a longer --timeout.",
+                )
+            if reason != said:
+                notify(Notice(f"Waiting for pod {pod.name}: {reason}."))
+                said = reason
+            watch.wait(5, deadline)
+
+
+def _check_when_started(chosen: ChosenPod, request: Request, deadline: Deadline, notify: Notify) -> Preflight:
+    client, namespace = chosen.client, chosen.namespace
+    needed = needed_permissions(chosen.name, request)
+    permissions = in_background(lambda: check_permissions(client, namespace, needed, deadline))
+    try:
+        pod = chosen.read(deadline)
+    except ApiError as error:
+        if error.status == 403:
+            require_permissions(client, namespace, [Permission("get", "pods", chosen.name), *needed], deadline)
+        raise
+    if not request.copy_to:
+        refuse_hopeless(pod)
+        if why_wait(pod, request) and permissions.result().level == "problem":
+            raise permissions.result().as_error()
+        pod = await_started(client, pod, request, deadline, notify)
+        mention = in_background(lambda: _mention_live_sessions(client, pod, deadline.within(2), notify))
+    preflight = check_pod(client, pod, request, deadline, notify, permissions)
+    if not request.copy_to:
+        mention.exception()
+    return preflight
+
+
+def _mention_live_sessions(client: Client, pod: Pod, deadline: Deadline, notify: Notify) -> None:
+    for earlier in sessions_in(pod):
+        if earlier.resumable and earlier.state == "running":
+            # The status lags by a second, so a script's previous run would seem live. The log does not.
+            last = [each for each in earlier.containers if each.state == "running"][-1]
+            if b"safedebug: stopped" not in pods.log_tail(client, pod, last.name, deadline, lines=1):
+                way = command_line("resume", client, pod, earlier.id)
+                notify(Notice(f"Debug session {earlier.id} is live in this pod. To join it instead: {way}"))

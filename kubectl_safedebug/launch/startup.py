@@ -1,0 +1,180 @@
+"""Waiting for a container to run. The watch is the authority on failure; an early attach only brings success sooner."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kubectl_safedebug.base.deadline import Deadline, backoff
+from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
+from kubectl_safedebug.base.text import last_lines
+from kubectl_safedebug.containers.live_container import LiveContainer, may_pass
+from kubectl_safedebug.containers.resources import Resources
+from kubectl_safedebug.kube import pods
+from kubectl_safedebug.kube.pod_watch import PodWatch
+from kubectl_safedebug.model.events import ContainerProgress, Notify
+from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.plan.status.failures import (
+    ContainerEnded,
+    PodFinished,
+    describe,
+    event_lines,
+    pod_failure,
+    start_failure,
+    why_ended,
+)
+
+EARLY_PAUSES = (0.12, 0.05, 0.05, 0.08, 0.1, 0.15, 0.2, 0.2, 0.2, 0.25, 0.4, 0.6)
+"""Before each early attach. A container can be reached up to a second before its status says that it runs."""
+LATER_PAUSES = (0.18,) * len(EARLY_PAUSES)
+"""Having just started one container, the kubelet takes up the next only on one of its next two ticks."""
+_TARGET_SECONDS = 15
+_STATUS_SECONDS = 5
+
+
+class StartupWatch:
+    """One launch's waits, under one deadline."""
+
+    def __init__(self, resources: Resources, watch: PodWatch, deadline: Deadline, notify: Notify) -> None:
+        self._resources, self._watch = resources, watch
+        self._started: list[LiveContainer] = []
+        self.deadline, self.notify = deadline, notify
+
+    @contextmanager
+    def reporting_failure(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except SafedebugError as error:
+            self.notify(ContainerProgress(name, "failed", error.code))
+            raise
+
+    def check(self) -> None:
+        """Raises if the pod, or a sidecar that had started, is no more."""
+        self.deadline.raise_if_cancelled()
+        pod = self._watch.latest
+        if (self._watch.gone or pod.deleting) and (failure := pod_failure(pod, gone=True)):
+            raise failure
+        for container in self._started:
+            if container.marks.role == "sidecar":
+                self._check_sidecar(container, pod)
+
+    def pause(self, seconds: float) -> None:
+        self._watch.wait(seconds, self.deadline)
+        self.check()
+
+    def await_running(self, container: LiveContainer, *, ask_host: bool) -> None:
+        """A direct container may also have run to its end."""
+        name, host = container.name, self._resources.host if ask_host else None
+        early = iter(() if container.marks.direct else LATER_PAUSES if self._started else EARLY_PAUSES)
+        late = itertools.chain([0.05], backoff(0.1, 2))
+        next_try, next_host_check = self.deadline.within(next(early, None)), self.deadline.within(1)
+        said, pull_error, attach_error, seen_running = "", "", "", False
+        while True:
+            self.check()
+            # The watch may not have caught up with our own write.
+            pod = self._watch.latest if self._watch.latest.container(name) else container.pod
+            state, details = pod.state(name)
+            if details.get("reason") == "ErrImagePull":
+                pull_error = details.get("message", "")
+            container.finished = state == "terminated" or details.get("reason") == "RunContainerError"
+            if failure := start_failure(pod, name, container.marks, pull_error):
+                raise failure
+            if container.marks.direct and state in ("running", "terminated"):
+                container.pod = pod
+                break
+            if state == "terminated":
+                raise self._died(container, pod)
+            if failure := pod_failure(pod, gone=False):
+                raise failure
+            if self.deadline.expired:
+                raise self._timeout(container, pod, pull_error or (attach_error if seen_running else ""))
+            if (seen := describe(pod, name)) != said and state != "running":
+                self.notify(ContainerProgress(name, "waiting", said := seen))
+            if next_try.expired or (state == "running" and not seen_running):
+                seen_running = state == "running"
+                if not (attach_error := self._attach(container, pod)):
+                    break
+                next_try = self.deadline.within(next(late) if seen_running else next(early, None))
+            elif host and next_host_check.expired:
+                host.awaiting(pod, name, self.deadline)
+                next_host_check = self.deadline.within(1)
+            else:
+                self._watch.wait(min(next_try.remaining(1), next_host_check.remaining() or 1), self.deadline)
+        self._started.append(container)
+
+    def await_target(self, name: str) -> Pod:
+        """In a new pod the target starts beside us. One that does not is no reason to fail."""
+        patience = self.deadline.within(_TARGET_SECONDS)
+        while not patience.expired:
+            state, details = self._watch.latest.state(name)
+            if state != "absent" and details.get("reason") not in ("ContainerCreating", "PodInitializing"):
+                break
+            self.pause(patience.remaining())
+        return self._watch.latest
+
+    def await_statuses(self) -> None:
+        """For containers that stay after we return: `list` and `kubectl logs` go by the status."""
+        patience = self.deadline.within(_STATUS_SECONDS)
+        while not patience.expired:
+            if all(self._watch.latest.state(each.name)[0] in ("running", "terminated") for each in self._started):
+                return
+            self.pause(patience.remaining())
+
+    def _attach(self, container: LiveContainer, pod: Pod) -> str:
+        """What went wrong, if anything."""
+        try:
+            container.connect(pod, self.deadline, new=True).on_exit = self._watch.wake
+        except SafedebugError as error:
+            if not may_pass(error):
+                raise
+            return error.message
+        return ""
+
+    def _check_sidecar(self, sidecar: LiveContainer, pod: Pod) -> None:
+        if sidecar.link is None:
+            sidecar.finished = pod.state(sidecar.name)[0] == "terminated"
+            if code := pod.state(sidecar.name)[1].get("exitCode"):
+                raise sidecar_died(sidecar, f"exited with {code}", self._log_of(sidecar, pod))
+        elif overrun := sidecar.overrun(0):
+            raise overrun
+        elif sidecar.link.exited:
+            # Its last output travels on another channel, and may come a moment later.
+            self.deadline.sleep(0.1)
+            raise sidecar_died(sidecar, f"exited with {sidecar.link.exited}", sidecar.link.output)
+        elif sidecar.link.over or pod.state(sidecar.name)[0] == "terminated":
+            raise sidecar.explain(self.deadline, True) or sidecar_died(sidecar, "ended", sidecar.link.output)
+
+    def _log_of(self, container: LiveContainer, pod: Pod) -> bytes:
+        brief = Deadline.after(3, self.deadline.cancellation)
+        return pods.log_tail(self._resources.client, pod, container.name, brief)
+
+    def _died(self, container: LiveContainer, pod: Pod) -> SafedebugError:
+        log = self._log_of(container, pod)
+        word = "no-sleep" if b"safedebug: stopped - no-sleep" in log else ""
+        error = why_ended(container.pod, pod, container.name, container.marks, word)
+        if error and not isinstance(error, ContainerEnded | PodFinished):
+            return error
+        return SafedebugError(
+            "container-start",
+            f"{container.name} {describe(pod, container.name)} as soon as it started. {last_lines(log)}",
+            "Use an image with a POSIX shell, built for this node's processor.",
+        )
+
+    def _timeout(self, container: LiveContainer, pod: Pod, trouble: str) -> SafedebugError:
+        host = self._resources.host
+        if host and (error := host.timed_out(pod, container.name)):
+            return error
+        events = pods.warning_events(self._resources.client, pod, Deadline.after(3, self.deadline.cancellation))
+        seen = describe(pod, container.name) + (f" ({trouble})" if trouble else "")
+        return DeadlineExceeded(
+            f"{container.name} could not be reached within --timeout. Last seen: {seen}.{event_lines(events)}",
+            "Give a longer --timeout if the image is large, or look at `kubectl describe pod`.",
+        )
+
+
+def sidecar_died(sidecar: LiveContainer, how: str, output: bytes) -> SafedebugError:
+    said = f"Its last output:\n{last_lines(output)}" if output.strip() else "It wrote nothing."
+    return SafedebugError(
+        "sidecar-died",
+        f"Sidecar {sidecar.marks.name} {how} before the debug session could start. {said}",
+        "Fix its command or image, and run it again.",
+    )

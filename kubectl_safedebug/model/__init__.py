@@ -1,0 +1,1 @@
+"""Frozen values: what was asked for, what is happening, and what came of it."""

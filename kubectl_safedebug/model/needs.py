@@ -1,0 +1,46 @@
+"""What a whole Request needs, its steps included. Every check goes by this, so that nothing escapes one."""
+
+from typing import NamedTuple
+
+from kubectl_safedebug.model.references import NODE
+from kubectl_safedebug.model.request import Request
+
+
+class Needs(NamedTuple):
+    collects: tuple[str, ...]
+    pushes: tuple[str, ...]
+    sees_target: tuple[str, ...]
+    """The options that need the target's processes or files, and so need it to run."""
+    reads_target_spec: tuple[str, ...]
+    """Those that only borrow from its spec."""
+    node: bool
+    creates_pod: bool
+    adds_containers: bool
+    """False for a copy with other images and nothing to run: as with kubectl, it gets no debug container."""
+    keepers: bool
+    log: bool
+    """Whether output must be read from the pod's log."""
+
+    @classmethod
+    def of(cls, request: Request, *, node: bool | None = None) -> "Needs":
+        """`node` says which kind one of several targets is."""
+        steps = [step.needs for step in request.steps]
+        collects = (*request.collect, *(path for each in steps for path in each.collects))
+        node = any(each.kind is NODE for each in request.targets) if node is None else node
+        sees_target = {
+            "--sidecar-target": any(sidecar.target for sidecar in request.sidecars),
+            "--collect target:": any(path.startswith("target:") for path in collects),
+        }
+        borrows = {"--target-env": request.target_env, "--target-mounts": request.target_mounts}
+        wants_container = request.image or request.container or request.command or request.sidecars or request.stdin
+        return cls(
+            collects=collects,
+            pushes=(*request.push, *(spec for each in steps for spec in each.pushes)),
+            sees_target=tuple(flag for flag, wanted in sees_target.items() if wanted),
+            reads_target_spec=tuple(flag for flag, wanted in borrows.items() if wanted),
+            node=node,
+            creates_pod=node or bool(request.copy_to),
+            adds_containers=bool(wants_container or request.attach or not (request.copy_to and request.set_image)),
+            keepers=not (request.runs_direct and all(sidecar.direct for sidecar in request.sidecars)),
+            log=request.runs_direct and request.attach and not request.tty,
+        )

@@ -1,0 +1,102 @@
+"""What a run leaves behind. The report is made from these."""
+
+from dataclasses import dataclass, field
+from typing import Generic, Literal, TypeVar
+
+from kubectl_safedebug.base.errors import SafedebugError
+
+T_co = TypeVar("T_co", covariant=True)
+HostState = Literal["not-virtual", "verified", "delivered", "changed", "missing", "unknown"]
+
+
+@dataclass(frozen=True)
+class HostResult:
+    state: HostState = "unknown"
+    pod: str | None = None
+    differences: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What all of our containers in a pod may use, in bytes and CPUs. None is no bound."""
+
+    memory: int | None = None
+    disk: int | None = None
+    cpu: float | None = None
+
+
+@dataclass(frozen=True)
+class ApplicationResult:
+    """What happened to the pod's own containers while we were there."""
+
+    restarts: int | None = 0
+    """None if the pod could not be read at the end."""
+    reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CollectedFile:
+    remote: str
+    local: str
+    bytes: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class StepResult:
+    name: str
+    ok: bool
+    exit_code: int | None = None
+    problem: str = ""
+    """For a failed step: what was expected, and what happened instead."""
+    last_output: str = ""
+
+
+@dataclass(frozen=True)
+class Result:
+    """A command that ran to its end, with its whole output."""
+
+    exit_code: int
+    stdout: bytes
+    stderr: bytes
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One check's result. A `problem` stops a debug session, and a `risk` needs consent."""
+
+    check: str
+    level: Literal["ok", "skipped", "warning", "risk", "problem"]
+    message: str
+    fix: str = ""
+    code: str = ""
+    error: SafedebugError | None = field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def problem(cls, check: str, error: SafedebugError) -> "Finding":
+        return cls(check, "problem", error.message, error.fix, error.code, error)
+
+    def as_error(self) -> SafedebugError:
+        if self.error and self.error.message == self.message:
+            return self.error
+        return SafedebugError(self.code or self.check, self.message, self.fix)
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[T_co]):
+    """For one pod. It has both a `value` and an `error` if the work was done and the final copy then failed."""
+
+    context: str
+    namespace: str
+    pod: str | None
+    """None for a cluster or a workload whose pods could not be found."""
+    session: str | None = None
+    value: T_co | None = None
+    error: Exception | None = None
+    containers: tuple[tuple[str, str], ...] = ()
+    """Name and role of each container that was added."""
+    host: HostResult = HostResult()
+    files: tuple[CollectedFile, ...] = ()
+    steps: tuple[StepResult, ...] = ()
+    budget: Budget = Budget()
+    application: ApplicationResult = ApplicationResult()

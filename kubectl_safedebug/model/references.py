@@ -1,0 +1,86 @@
+"""What the user pointed at: `web`, `pod/web`, `deploy web`, `deployments.v1.apps/web`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kubectl_safedebug.base.errors import UsageError
+from kubectl_safedebug.base.text import suggestion
+
+
+@dataclass(frozen=True)
+class Kind:
+    singular: str
+    short: str
+    group: str = ""
+
+    @property
+    def plural(self) -> str:
+        return f"{self.singular}s"
+
+
+POD, NODE, SERVICE = Kind("pod", "po"), Kind("node", "no"), Kind("service", "svc")
+DEPLOYMENT, REPLICA_SET = Kind("deployment", "deploy", "apps"), Kind("replicaset", "rs", "apps")
+KINDS = (
+    POD,
+    NODE,
+    SERVICE,
+    DEPLOYMENT,
+    REPLICA_SET,
+    Kind("statefulset", "sts", "apps"),
+    Kind("daemonset", "ds", "apps"),
+    Kind("job", "job", "batch"),
+)
+
+_SPELLINGS = {
+    word + suffix: kind
+    for kind in KINDS
+    for word in (kind.singular, kind.plural, kind.short)
+    for suffix in ("", f".{kind.group}", f".v1.{kind.group}", ".v1")
+}
+_OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
+
+
+@dataclass(frozen=True)
+class Reference:
+    kind: Kind
+    name: str
+    namespace: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind.singular}/{self.name}"
+
+
+def is_object_name(name: str) -> bool:
+    return bool(_OBJECT_NAME.fullmatch(name))
+
+
+def names_nodes(word: str) -> bool:
+    return _SPELLINGS.get(word.lower().partition("/")[0]) is NODE
+
+
+def reference(kind: str, name: str, namespace: str | None = None) -> Reference:
+    if kind.lower() not in _SPELLINGS:
+        known = [each.singular for each in KINDS]
+        raise UsageError(
+            f"{kind!r} is not a kind that can be debugged.",
+            f"{suggestion(kind.lower(), known)}Use one of: {', '.join(known)}.",
+        )
+    if not is_object_name(name):
+        raise UsageError(
+            f"{name!r} is not the name of a Kubernetes object.",
+            "Names hold lower-case letters, digits, `-` and `.`. A command goes after `--`.",
+        )
+    return Reference(_SPELLINGS[kind.lower()], name, namespace)
+
+
+def parse_references(words: Sequence[str], *, with_selector: bool = False) -> tuple[Reference, ...]:
+    if with_selector:
+        if any(_SPELLINGS.get(word.lower()) is not POD for word in words):
+            raise UsageError("Both a name and -l were given.", "Give one or the other. A command goes after `--`.")
+        return ()
+    kind = "pod"
+    if len(words) > 1 and words[0].lower() in _SPELLINGS:
+        kind, *words = words
+    found = (reference(*word.split("/", 1)) if "/" in word else reference(kind, word) for word in words)
+    return tuple(dict.fromkeys(found))

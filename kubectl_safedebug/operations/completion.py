@@ -1,0 +1,68 @@
+"""Names for completion. Someone is waiting at a prompt, so there is one short try, and failing means no names."""
+
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.model.events import Event, Notice
+from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.model.references import NODE, Reference, is_object_name, reference
+from kubectl_safedebug.model.request import Cluster
+from kubectl_safedebug.plan.status.sessions import sessions_in
+
+_SECONDS = 2
+
+
+def candidates(what: str, cluster: Cluster, target: Reference | None) -> list[str]:
+    """`what` is presets, contexts, namespaces, a kind's plural, or the `target`'s containers or sessions."""
+    found = []
+    with suppress(SafedebugError):
+        # One by one, to keep those that came in time.
+        for name in _names(what, cluster, target):
+            found.append(name)
+    return found
+
+
+def _names(what: str, cluster: Cluster, target: Reference | None) -> Iterator[str]:
+    if what == "presets":
+        from kubectl_safedebug.documents.presets import preset_names
+
+        yield from preset_names()
+    elif what == "contexts":
+        from kubectl_safedebug.kube.config.kubeconfig import context_names
+
+        yield from context_names(cluster.kubeconfig)
+    else:
+        # A shell may evaluate what it is offered.
+        yield from filter(is_object_name, _from_cluster(what, cluster, target))
+
+
+def _from_cluster(what: str, cluster: Cluster, target: Reference | None) -> Iterator[str]:
+    from kubectl_safedebug.kube.client import connect
+    from kubectl_safedebug.kube.paths import resource_path
+
+    deadline = Deadline.after(_SECONDS)
+
+    def give_up_before_a_retry(event: Event) -> None:
+        if isinstance(event, Notice):
+            deadline.cancellation.cancel()
+
+    with closing(connect(cluster, give_up_before_a_retry, interactive=False)) as client:
+        if what in ("containers", "sessions"):
+            if target:
+                path = resource_path(target.kind.plural, client.namespace, target.name, group=target.kind.group)
+                whole = Pod(client.get(path, deadline, retry=False))
+                yield from _inside(Pod(whole.spec["template"]) if "template" in whole.spec else whole, what)
+            return
+        if what in ("namespaces", NODE.plural):
+            path = resource_path(what)
+        else:
+            path = resource_path(what, client.namespace, group=reference(what, "any").kind.group)
+        yield from (Pod(item).name for item in client.pages(path, deadline, metadata_only=True))
+
+
+def _inside(pod: Pod, what: str) -> list[str]:
+    if what == "sessions":
+        return [session.id for session in sessions_in(pod) if session.resumable]
+    return [container["name"] for container in pod.containers + pod.init_containers]

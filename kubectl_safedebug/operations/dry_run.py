@@ -1,0 +1,68 @@
+"""Every check of a real run, and then its plan instead of its writes."""
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.durations import format_duration
+from kubectl_safedebug.keeper.marks import PREFIX
+from kubectl_safedebug.launch.chosen_pod import ChosenPod
+from kubectl_safedebug.launch.prepare import prepare
+from kubectl_safedebug.model.dry_run import ContainerPlan, DryRun
+from kubectl_safedebug.model.events import Caution
+from kubectl_safedebug.model.hooks import Hooks
+from kubectl_safedebug.model.needs import Needs
+from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.plan.budget import describe
+from kubectl_safedebug.plan.containers import PlannedContainer
+from kubectl_safedebug.plan.plans import Plan
+from kubectl_safedebug.transfer.push import planned_files
+from kubectl_safedebug.transfer.specs import parse_push
+
+
+def dry_run(chosen: ChosenPod, request: Request, hooks: Hooks) -> DryRun:
+    plan, preflight = prepare(chosen, request, Deadline.after(request.timeout, hooks.cancellation), hooks.notify)
+    preflight.host.close()
+    for finding in preflight.findings:
+        if finding.level == "risk":
+            hooks.notify(Caution(finding.message + ("" if request.force else " A real run needs --force.")))
+    needs = Needs.of(request)
+    return DryRun(
+        context=chosen.context,
+        namespace=plan.namespace,
+        pod=plan.pod,
+        session=plan.session,
+        profile=plan.profile,
+        target=plan.target,
+        containers=tuple(
+            ContainerPlan(each.name, each.marks.role, each.spec, _facts(each, plan)) for each in plan.containers
+        ),
+        manifest=plan.manifest,
+        replaces=plan.replaces,
+        command=tuple(request.command),
+        steps=tuple(step.name for step in request.steps),
+        push=tuple((str(local), remote) for text in needs.pushes for local, remote in planned_files(parse_push(text))),
+        collect=needs.collects,
+        budget=plan.budget,
+        learned_in_the_pod=tuple(plan.learned_in_the_pod),
+        budget_in_words=describe(plan.budget, plan.learned_in_the_pod) if plan.guarded else "",
+        warnings=plan.warnings,
+    )
+
+
+def _facts(container: PlannedContainer, plan: Plan) -> dict[str, str]:
+    spec, marks = container.spec, container.marks
+    variables = [entry["name"] for entry in spec.get("env") or [] if not entry["name"].startswith(PREFIX)]
+    mounts = [
+        f"{mount['name']} at {mount['mountPath']}" + (" (read-only)" if mount.get("readOnly") else "")
+        for mount in spec.get("volumeMounts") or []
+    ]
+    ends = f"with the debug session, {format_duration(marks.lease or 0)} after we fall silent, or after "
+    facts = {
+        "image": spec["image"],
+        "profile": plan.profile,
+        "target": marks.target,
+        "env": ", ".join(variables),
+        "mounts": ", ".join(mounts),
+        "command": marks.command,
+        "ready": container.ready,
+        "ends": "with its own command only" if marks.direct else ends + format_duration(marks.ttl or 0),
+    }
+    return {key: value for key, value in facts.items() if value}

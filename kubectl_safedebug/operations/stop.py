@@ -1,0 +1,87 @@
+"""Ending debug sessions that are in a pod, whoever started them."""
+
+from contextlib import closing
+
+from kubectl_safedebug.base.background import in_parallel
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.containers.live_container import LiveContainer
+from kubectl_safedebug.containers.stopping import reach, stop_keeper
+from kubectl_safedebug.kube import pods
+from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.launch.chosen_pod import ChosenPod
+from kubectl_safedebug.launch.permissions import require_permissions, stream_permissions
+from kubectl_safedebug.model.events import Caution, Notice
+from kubectl_safedebug.model.hooks import Hooks
+from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.operations.targets import with_sessions
+from kubectl_safedebug.plan.status.sessions import FoundSession, choose_session, sessions_in
+
+
+def stop(client: Client, request: Request, hooks: Hooks) -> list[FoundSession]:
+    """Raises unless all that was meant has really ended."""
+    (reference,), wanted = request.targets, request.session
+    found = with_sessions(client, request, Deadline.after(request.timeout, hooks.cancellation))
+    if wanted and not found:
+        raise SafedebugError(
+            "no-such-session", f"No pod of {reference} has debug session {wanted}.", "See `kubectl safedebug list`."
+        )
+    if not found:
+        hooks.notify(Notice(f"No pod of {reference} has a live debug session."))
+    stopped, errors = list[FoundSession](), list[SafedebugError]()
+    for chosen in found:
+        try:
+            errors += _stop_in(chosen, request, hooks, stopped)
+        except SafedebugError as error:
+            errors.append(error)
+    for later in errors[1:]:
+        hooks.notify(Caution(later.message))
+    if errors:
+        raise errors[0]
+    return stopped
+
+
+def _stop_in(chosen: ChosenPod, request: Request, hooks: Hooks, stopped: list[FoundSession]) -> list[SafedebugError]:
+    deadline, wanted = Deadline.after(request.timeout, hooks.cancellation), request.session
+    pod = chosen.read(deadline)
+    sessions = sessions_in(pod)
+    live = [each for each in sessions if each.stoppable]
+    if not live and wanted is None:
+        hooks.notify(Notice(f"Pod {pod.name} has no live debug session."))
+    elif any(each.id == wanted and not each.stoppable for each in sessions):
+        hooks.notify(Notice(f"Debug session {wanted} is not running."))
+    else:
+        meant = live if request.all_sessions else [choose_session(pod, live, wanted, or_all=True)]
+        return in_parallel(lambda each: stopped.append(_stop_one(chosen.client, pod, each, deadline, hooks)), meant)
+    return []
+
+
+def _stop_one(client: Client, pod: Pod, session: FoundSession, deadline: Deadline, hooks: Hooks) -> FoundSession:
+    if session.owns_pod:
+        pods.delete_pod(client, pod, deadline)
+        hooks.notify(Notice(f"Stopped debug session {session.id}, and deleted its pod {pod.name}."))
+        return session
+    require_permissions(
+        client, pod.namespace, stream_permissions(pod.name, ("attach",)) if session.resumable else [], deadline
+    )
+    direct = []
+    for each in session.containers:
+        if each.marks is None or not each.live:
+            continue
+        container = LiveContainer(client, pod, each.name, each.marks)
+        if each.marks.direct:
+            direct.append(each.name)
+        elif reach(client, container, deadline, patiently=each.state == "running"):
+            with closing(container):
+                stop_keeper(container, deadline, hooks.notify)
+            hooks.notify(Notice(f"Stopped {each.name}."))
+        elif each.state == "starting":
+            hooks.notify(Notice(f"{each.name} has not started. If it ever does, it runs nothing and ends by itself."))
+    if direct:
+        raise SafedebugError(
+            "cannot-stop",
+            f"{', '.join(direct)} cannot be stopped: a direct container has no keeper.",
+            "It ends with its command, or with the pod.",
+        )
+    return session

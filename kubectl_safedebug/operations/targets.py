@@ -1,0 +1,179 @@
+"""From names, workloads and selectors to pods: by exact name or by owner, never by a near match."""
+
+from collections.abc import Iterable, Iterator
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.base.text import counted
+from kubectl_safedebug.keeper.marks import SESSION_LABEL
+from kubectl_safedebug.kube import pods
+from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.errors import ApiError
+from kubectl_safedebug.kube.paths import resource_path
+from kubectl_safedebug.launch.chosen_pod import ChosenPod
+from kubectl_safedebug.model.events import Notice, Notify
+from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.model.references import DEPLOYMENT, NODE, POD, REPLICA_SET, SERVICE, Reference
+from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.plan.status.sessions import sessions_in
+
+_OPERATORS = {
+    "In": "{key} in ({values})",
+    "NotIn": "{key} notin ({values})",
+    "Exists": "{key}",
+    "DoesNotExist": "!{key}",
+}
+
+
+def resolve(
+    client: Client, request: Request, target: Reference | None, deadline: Deadline, notify: Notify
+) -> list[ChosenPod]:
+    """One of the request's targets, or with none its selector."""
+    if target is None:
+        return selected(client, request.selector, deadline, notify)
+    if request.resume:
+        return with_sessions(client, request._replace(targets=(target,)), deadline)
+    if target.kind is POD and len(request.clusters) > 1:
+        # Read now, so that a dead cluster takes no turn from a live one.
+        return [ChosenPod.of(client, one_pod(client, target, deadline, notify))]
+    return pods_to_debug(client, target, deadline, notify, every=request.all)
+
+
+def pods_to_debug(
+    client: Client, reference: Reference, deadline: Deadline, notify: Notify, *, every: bool = False
+) -> list[ChosenPod]:
+    """A named pod or node costs no request."""
+    namespace = reference.namespace or client.namespace
+    if reference.kind in (POD, NODE):
+        return [ChosenPod(client, namespace, reference.name, is_node=reference.kind is NODE)]
+    found = pods_of(client, reference, deadline)
+    if every:
+        return _living(client, found, f"{reference} in namespace {namespace}", notify)
+    pod = _best(found, reference)
+    notify(Notice(f"Using pod {pod.name} of {reference}."))
+    return [ChosenPod.of(client, pod)]
+
+
+def selected(client: Client, selector: str | None, deadline: Deadline, notify: Notify) -> list[ChosenPod]:
+    found = pods_in(client, client.namespace, selector, deadline)
+    return _living(client, found, f"{f'-l {selector} in ' if selector else ''}namespace {client.namespace}", notify)
+
+
+def one_pod(client: Client, reference: Reference, deadline: Deadline, notify: Notify) -> Pod:
+    pod = _best(pods_of(client, reference, deadline), reference)
+    if reference.kind is not POD:
+        notify(Notice(f"Using pod {pod.name} of {reference}."))
+    return pod
+
+
+def with_sessions(client: Client, request: Request, deadline: Deadline) -> list[ChosenPod]:
+    """For `resume` and `stop`: a workload means that one of its pods which holds a live debug session."""
+    (reference,) = request.targets
+    if reference.kind is POD:
+        return [ChosenPod(client, reference.namespace or client.namespace, reference.name)]
+    found = [
+        ChosenPod.of(client, pod)
+        for pod in pods_of(client, reference, deadline)
+        if any(each.stoppable and request.session in (None, each.id) for each in sessions_in(pod))
+    ]
+    if len(found) > 1 and not (request.all_sessions or request.all):
+        raise SafedebugError(
+            "several-sessions",
+            f"Several pods of {reference} have a live debug session: {', '.join(each.name for each in found)}.",
+            "Name the pod, or give --session ID. `stop` also takes --all-sessions.",
+        )
+    if request.resume and not found:
+        raise SafedebugError(
+            "no-such-session", f"No pod of {reference} has such a debug session.", "See `kubectl safedebug list`."
+        )
+    return found
+
+
+def pods_of(client: Client, reference: Reference, deadline: Deadline) -> Iterator[Pod]:
+    """For a node: the pods that we created on it."""
+    namespace = reference.namespace or client.namespace
+    if reference.kind is POD:
+        yield pods.read_pod(client, namespace, reference.name, deadline)
+        return
+    if reference.kind is NODE:
+        ours = pods_in(client, namespace, SESSION_LABEL, deadline, fields=f"spec.nodeName={reference.name}")
+        yield from (pod for pod in ours if pod.name.startswith("node-debugger-"))
+        return
+    workload = _read(client, reference, namespace, deadline)
+    selector = _selector(workload, reference)
+    owners = {workload["metadata"]["uid"]}
+    if reference.kind is DEPLOYMENT:
+        path = resource_path(REPLICA_SET.plural, namespace, group=REPLICA_SET.group)
+        query = {"labelSelector": selector}
+        sets = (item["metadata"] for item in client.pages(path, deadline, query=query, metadata_only=True))
+        owners = {metadata["uid"] for metadata in sets if _owned(metadata, owners)}
+    for pod in pods_in(client, namespace, selector, deadline):
+        if reference.kind is SERVICE or _owned(pod.metadata, owners):
+            yield pod
+
+
+def pods_in(
+    client: Client, namespace: str | None, labels: str | None, deadline: Deadline, *, fields: str | None = None
+) -> Iterator[Pod]:
+    """By these selectors. No namespace means all."""
+    query = {key: value for key, value in (("labelSelector", labels), ("fieldSelector", fields)) if value}
+    return map(Pod, client.pages(resource_path("pods", namespace), deadline, query=query))
+
+
+def _read(client: Client, reference: Reference, namespace: str, deadline: Deadline) -> Json:
+    kind = reference.kind
+    try:
+        return client.get(resource_path(kind.plural, namespace, reference.name, group=kind.group), deadline)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        raise SafedebugError(
+            "no-such-target",
+            f"There is no {reference} in namespace {namespace}.",
+            f"Check -n, and see `kubectl get {kind.plural}`.",
+        ) from error
+
+
+def _selector(workload: Json, reference: Reference) -> str:
+    selector = (workload.get("spec") or {}).get("selector") or {}
+    labels = selector if reference.kind is SERVICE else selector.get("matchLabels") or {}
+    terms = [f"{key}={value}" for key, value in labels.items()]
+    for term in [] if reference.kind is SERVICE else selector.get("matchExpressions") or []:
+        terms.append(_OPERATORS[term["operator"]].format(key=term["key"], values=",".join(term.get("values") or [])))
+    if not terms:
+        raise SafedebugError("no-pods", f"{reference} has no selector, so it has no pods.", "Name a pod instead.")
+    return ",".join(terms)
+
+
+def _owned(metadata: Json, owners: set[str]) -> bool:
+    return any(owner.get("uid") in owners for owner in metadata.get("ownerReferences") or [])
+
+
+def _is_over(pod: Pod) -> bool:
+    return pod.deleting or pod.phase in ("Succeeded", "Failed")
+
+
+def _best(found: Iterable[Pod], reference: Reference) -> Pod:
+    def rank(pod: Pod) -> tuple[bool, bool, bool, str]:
+        conditions = pod.status.get("conditions") or []
+        ready = any(each.get("type") == "Ready" and each.get("status") == "True" for each in conditions)
+        return _is_over(pod), pod.phase != "Running", not ready, pod.name
+
+    if (pod := min(found, key=rank, default=None)) is None:
+        raise SafedebugError("no-pods", f"{reference} has no pods.", f"See `kubectl describe {reference}`.")
+    return pod
+
+
+def _living(client: Client, found: Iterable[Pod], what: str, notify: Notify) -> list[ChosenPod]:
+    chosen_pods, over = [], 0
+    for pod in found:
+        if _is_over(pod):
+            over += 1
+        else:
+            chosen_pods.append(ChosenPod.of(client, pod))
+    if over:
+        notify(Notice(f"Leaving out {counted(over, 'pod')}, finished or being deleted."))
+    if not chosen_pods:
+        raise SafedebugError("no-pods", f"No live pod matches {what}.", "Check the name or selector, and -n.")
+    # One that has to be waited for must not take the turn of one that is ready.
+    return sorted(chosen_pods, key=lambda chosen: not chosen.running)

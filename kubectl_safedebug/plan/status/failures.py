@@ -1,0 +1,163 @@
+"""What a pod's status says about one of our containers: wait on, or give up, and why."""
+
+import re
+from collections.abc import Sequence
+
+from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
+from kubectl_safedebug.keeper.marks import Marks
+from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.plan.budget import COPY_INSTEAD, ways_on
+from kubectl_safedebug.plan.status.application import ends
+
+# A registry that says one of these will say it again. The words are whole, since an image's name may hold digits.
+_PULL_REFUSED = re.compile(
+    r"not found|NotFound|manifest unknown|name unknown|does not exist|denied|unauthorized|"
+    r"(?<![\w:./-])(?:401|403|404) [A-Z]|authentication required|no basic auth credentials|no match for platform",
+    re.IGNORECASE,
+)
+_PASSES = re.compile(r"deadline exceeded|failed to sync \w+ cache|is reserved for|have not yet been read|timed out")
+_PULL_FAILURES = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+_START_FAILURES = ("RunContainerError", "StartError", "ContainerCannotRun", "CreateContainerError")
+_NOT_FOUND = re.compile(r"executable file (?:`[^`]*` )?not found|exec: .*no such file or directory", re.IGNORECASE)
+_NOT_RUNNABLE = re.compile(r"exec: .*(?:permission denied|is a directory)|exec format error", re.IGNORECASE)
+
+
+class CommandNotRun(SafedebugError):
+    """A direct container's command was not found (127) or could not be run (126)."""
+
+    def __init__(self, exit_code: int, message: str) -> None:
+        code = "command-not-found" if exit_code == 127 else "command-not-runnable"
+        super().__init__(code, message, "Check the command's path against the image.")
+        self.exit_code = exit_code
+
+
+class ContainerEnded(SafedebugError):
+    """For a reason that the status does not give."""
+
+    def __init__(self, message: str, fix: str) -> None:
+        super().__init__("container-ended", message, fix)
+
+
+class PodFinished(SafedebugError):
+    def __init__(self, message: str, fix: str) -> None:
+        super().__init__("pod-finished", message, fix)
+
+
+class TargetRestarted(SafedebugError):
+    def __init__(self, message: str, fix: str) -> None:
+        super().__init__("target-restarted", message, fix)
+
+
+def describe(pod: Pod, name: str) -> str:
+    """The container's state in a few words."""
+    state, details = pod.state(name)
+    if state == "absent":
+        return "waiting for the kubelet" if pod.node else "waiting to be scheduled"
+    if state == "terminated":
+        return f"exited with {details.get('exitCode')}"
+    reason = str(details.get("reason") or state)
+    return {"ContainerCreating": "pulling or creating", "PodInitializing": "pod is initializing"}.get(reason, reason)
+
+
+def pod_failure(pod: Pod, gone: bool) -> SafedebugError | None:
+    if gone or pod.deleting:
+        return SafedebugError("pod-gone", f"Pod {pod.name} was deleted.", "Debug the pod that replaces it.")
+    if pod.phase not in ("Succeeded", "Failed"):
+        return None
+    why = pod.status.get("message") or pod.status.get("reason") or pod.phase
+    if pod.status.get("reason") == "DeadlineExceeded":
+        return DeadlineExceeded(f"Pod {pod.name} reached its deadline: {why}", "Give a longer --ttl.", "ttl")
+    for container in pod.init_containers:
+        if code := pod.state(container["name"])[1].get("exitCode"):
+            return SafedebugError(
+                "init-failed",
+                f"Pod {pod.name} failed, since init container {container['name']} exited with {code}.",
+                f"With --copy-to, skip it with --keep-init-containers=false, or enter it with -c {container['name']}.",
+            )
+    return PodFinished(f"Pod {pod.name} has finished: {why}", "Debug a copy with --copy-to NAME.")
+
+
+def start_failure(pod: Pod, name: str, marks: Marks | None, pull_error: str = "") -> SafedebugError | None:
+    """The error, if the container is in a state that it cannot recover from. `pull_error` is the last one seen."""
+    details = pod.state(name)[1]
+    reason, message = details.get("reason", ""), details.get("message", "")
+    if reason in _PULL_FAILURES or (reason == "ErrImagePull" and _PULL_REFUSED.search(message)):
+        words = pull_error if reason == "ImagePullBackOff" and pull_error else message
+        return SafedebugError(
+            "image-pull",
+            f"Cannot pull {(pod.container(name) or {}).get('image')} for {name}: {words}",
+            "Check the image's name and tag, and that the node and the pod's imagePullSecrets can reach it.",
+        )
+    if reason not in (*_START_FAILURES, "CreateContainerConfigError") or (
+        _PASSES.search(message) and "exitCode" not in details
+    ):
+        return None
+    if reason == "CreateContainerConfigError":
+        fix = "Give a numeric user with --run-as UID." if "runAsNonRoot" in message else "Fix what it refers to."
+        return SafedebugError("container-config", f"The kubelet will not create {name}: {message}", fix)
+    code = 127 if _NOT_FOUND.search(message) else 126 if _NOT_RUNNABLE.search(message) else None
+    if code and marks and not marks.direct:
+        flag = "--direct" if marks.role == "debug" else f"--sidecar-direct {marks.name}"
+        return SafedebugError(
+            "no-shell",
+            f"The image of {name} has no `sh` that can run: {message}",
+            f"Use an image with a shell, or {flag} to make the command its main process.",
+        )
+    if code:
+        return CommandNotRun(code, f"The command of {name} could not be started: {message}")
+    if marks and marks.target and ("target" in message or pod.state(marks.target)[0] != "running"):
+        return SafedebugError(
+            "target-not-running",
+            f"{name} cannot start, since its target {marks.target} is not running: {message}",
+            "Use --no-target, or --copy-to NAME.",
+        )
+    return SafedebugError("container-start", f"{name} could not start: {message or reason}", "Fix that and try again.")
+
+
+def why_ended(before: Pod, now: Pod | None, name: str, marks: Marks, word: str = "") -> SafedebugError | None:
+    """Why a running container of ours is no more, or None while the status cannot tell. `word` is its keeper's last."""
+    state, details = (now or before).state(name)
+    word = word or str(details.get("message", "")).removeprefix("safedebug: ").strip()
+    if word == "ttl":
+        return DeadlineExceeded(f"{name} reached its TTL and ended.", "Give a longer --ttl.", "ttl")
+    if word == "lease":
+        return SafedebugError(
+            "lease-expired",
+            f"{name} ended, since it had no word from us for its whole lease.",
+            "Check the connection to the cluster, or give a longer --lease.",
+        )
+    if word == "stop":
+        return SafedebugError("stopped", f"{name} was stopped from elsewhere.", "Start a new debug session.")
+    if word == "over-budget":
+        return SafedebugError("over-budget", f"{name} was ended, since it went past its budget.", ways_on("disk"))
+    if word == "unguarded":
+        return SafedebugError(
+            "unguarded",
+            f"{name} ended, since the guard that holds it to its budget was killed or could not run.",
+            f"It must be able to tell our processes from others, and to write to /dev/shm or /tmp. {COPY_INSTEAD}",
+        )
+    if word == "no-sleep":
+        return SafedebugError("no-shell", f"The image of {name} has no `sleep`.", "Use another image, or --direct.")
+    if failure := pod_failure(now or before, gone=now is None):
+        return failure
+    if now and marks.target and _restarted(before, now, marks.target):
+        how = "".join(f" ({end})" for end in ends(before, now) if end.container == marks.target)
+        return TargetRestarted(
+            f"The target {marks.target} ended{how}, which killed {name}.",
+            "Run it again. With --no-target, or in a sidecar, your work survives a restart.",
+        )
+    if state != "terminated":
+        return None
+    how = f"exit code {details.get('exitCode')}, {details.get('reason')}"
+    return ContainerEnded(f"{name} ended ({how}).", "Look at the pod's events and limits.")
+
+
+def event_lines(events: Sequence[Json]) -> str:
+    lines = dict.fromkeys(f"\n  {event.get('reason')}: {event.get('message')}" for event in events)
+    return "\nThe pod's warnings:" + "".join(list(lines)[-5:]) if lines else ""
+
+
+def _restarted(before: Pod, now: Pod, name: str) -> bool:
+    was, status = (pod.container_status(name) or {} for pod in (before, now))
+    replaced = was.get("containerID") not in (None, status.get("containerID"))
+    return replaced or now.state(name)[0] != "running"

@@ -1,0 +1,119 @@
+"""A debug session's files: which container a path means, where copies land, and what a push may take."""
+
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+from kubectl_safedebug.base.cleanup import Cleanup
+from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.errors import NotCollectable
+from kubectl_safedebug.containers.live_container import LiveContainer
+from kubectl_safedebug.containers.resources import Resources
+from kubectl_safedebug.model.events import Caution, Notify
+from kubectl_safedebug.model.needs import Needs
+from kubectl_safedebug.model.outcome import CollectedFile
+from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.plan.status.target_view import why_unreadable
+from kubectl_safedebug.transfer.progress import some_of
+from kubectl_safedebug.transfer.specs import CollectSpec, PushSpec, parse_collect, parse_push
+
+
+class Files:
+    def __init__(self, resources: Resources, request: Request, notify: Notify) -> None:
+        self._resources, self._request, self._notify = resources, request, notify
+        self._lock = threading.Lock()
+        self._in_shm: dict[LiveContainer, set[str]] = {}
+        self.collected: list[CollectedFile] = []
+
+    def container(self, where: str) -> LiveContainer:
+        return self._resources.container(where)
+
+    @property
+    def folder(self) -> Path:
+        if self._request.collect_to:
+            return Path(self._request.collect_to).expanduser()
+        pod = self._resources.pod
+        return Path(f"safedebug-{pod.name[:200] if pod else ''}-{self._resources.session}")
+
+    def parse(self, text: str) -> CollectSpec:
+        return parse_collect(
+            text, [each.marks.name for each in self._resources.containers if each.marks.role != "debug"]
+        )
+
+    def check_remote(self, needs: Needs, deadline: Deadline) -> None:
+        collects, pushes = needs.collects, needs.pushes
+        if not (collects or pushes):
+            return
+        from kubectl_safedebug.transfer.tools import check_tools
+
+        sources = {self.source(self.parse(text))[0] for text in collects}
+        destinations = {self._resources.container("debug")} if pushes else set()
+        for place in sources | destinations:
+            check_tools(place, deadline, collect=place in sources, push=place in destinations)
+
+    def source(self, spec: CollectSpec) -> tuple[LiveContainer, str | None]:
+        """The container to read through, and the root that the path belongs to, if not its own."""
+        if spec.where != "target":
+            return self._resources.container(spec.where), None
+        debug = self._resources.container("debug")
+        if debug.marks.target is None:
+            raise NotCollectable("target-unreadable", "This debug session has no target.", "Start one with --target.")
+        if trouble := why_unreadable(debug.view, debug.pod, debug.name, debug.marks.target):
+            raise NotCollectable("target-unreadable", *trouble)
+        return debug, debug.view.root
+
+    def collect(self, text: str, cancellation: Cancellation, to: Path | None = None) -> list[CollectedFile]:
+        from kubectl_safedebug.transfer.collect import collect
+
+        spec, files = self.parse(text), list[CollectedFile]()
+        place, root = self.source(spec)
+        try:
+            folder, checksums = (to or self.folder) / spec.where, self._request.checksums
+            collect(place, spec.path, folder, cancellation, self._notify, files.append, root=root, checksums=checksums)
+        finally:
+            with self._lock:
+                self.collected += files
+        return files
+
+    def push(self, text: str, cancellation: Cancellation, where: str = "debug") -> None:
+        from kubectl_safedebug.transfer.push import push
+
+        container = self._resources.container(where)
+        push(container, self._checked(text, container, cancellation), cancellation, self._notify)
+
+    def push_at_start(self, cancellation: Cancellation, cleanup: Cleanup) -> None:
+        if not self._request.push:
+            return
+        from kubectl_safedebug.transfer.push import push
+
+        debug = self._resources.container("debug")
+        specs = [self._checked(text, debug, cancellation) for text in self._request.push]
+        if self._request.watch:
+            from kubectl_safedebug.transfer.follow import Follower
+
+            # First, so that no change is missed during the upload.
+            follower = Follower(debug, specs, self._notify)
+            cleanup.callback(follower.stop)
+            follower.start()
+        for spec in specs:
+            push(debug, spec, cancellation, self._notify)
+
+    def mention_unremoved(self) -> None:
+        """A keeper that was killed, or is of an earlier release, has not tidied /dev/shm."""
+        for container, paths in () if self._resources.stays else self._in_shm.items():
+            if not (container.link and container.link.generation and container.link.last_word):
+                self._notify(Caution(f"What was pushed may still be in the pod's memory: {some_of(sorted(paths))}"))
+
+    def _checked(self, text: str, container: LiveContainer, cancellation: Cancellation) -> PushSpec:
+        from kubectl_safedebug.transfer.push import push_sizes
+
+        spec, marks = parse_push(text), container.marks
+        if allowance := container.allowance(Deadline.after(self._request.timeout, cancellation)):
+            container.budget.check_pushes(push_sizes([text]), allowance.budget, allowance.shm)
+        if spec.leaves_our_container:
+            self._notify(Caution(f"{spec.remote} may be the application's own file, which the push then replaces."))
+        if "shm" not in container.budget.charged_for(spec.remote) or self._resources.owns_pod:
+            return spec
+        self._in_shm.setdefault(container, set()).add(spec.remote)
+        removes = container.link and container.link.generation
+        return replace(spec, notes=f"/dev/shm/.safedebug-{marks.session}-{marks.name}.pushed") if removes else spec

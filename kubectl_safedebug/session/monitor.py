@@ -1,0 +1,100 @@
+"""Warnings during a started debug session: its target, sidecars, budget and TTL. None costs an API request."""
+
+import math
+import threading
+import time
+from functools import partial
+
+from kubectl_safedebug.base.background import in_background
+from kubectl_safedebug.base.deadline import Cancellation
+from kubectl_safedebug.base.durations import format_duration
+from kubectl_safedebug.base.errors import DeadlineExceeded
+from kubectl_safedebug.base.text import last_lines
+from kubectl_safedebug.containers.live_container import LiveContainer
+from kubectl_safedebug.containers.resources import Resources
+from kubectl_safedebug.launch.budget import refused_allocation
+from kubectl_safedebug.model.events import Caution, Notice, Notify
+from kubectl_safedebug.plan.status.target_view import why_unreadable
+
+WARNING_SECONDS = 600
+COPY_SECONDS = 60
+"""Kept for the final copy, since the TTL takes the files with it."""
+
+
+class Monitor:
+    def __init__(self, resources: Resources, notify: Notify, *, collects: bool) -> None:
+        self._resources, self._notify, self._collects = resources, notify, collects
+        self._stopped = Cancellation()
+        self._told: set[str] = set()
+
+    def start(self) -> None:
+        for container in self._resources.keepers:
+            self._check_target(container)
+            if container.link and container.marks.budget:
+                container.link.on_overrun = partial(self._end_other_commands, container)
+                if container.link.state.allowance and container.link.state.allowance.budget.memory:
+                    container.on_refused_allocation = partial(self._allocation_refused, container)
+            if container.link and container.marks.role == "sidecar":
+                container.link.on_exit = partial(self._sidecar_ended, container)
+                if container.link.exited is not None:
+                    self._sidecar_ended(container)
+        if math.isfinite(self._resources.expires):
+            threading.Thread(target=self._mind_the_ttl, name="ttl", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.cancel()
+
+    def _check_target(self, container: LiveContainer) -> None:
+        target, host = container.marks.target, self._resources.host
+        # On a virtual cluster a dropped target has been explained already.
+        explained = host and host.virtual and container.view.keeper_pid == 1
+        if (
+            target
+            and not explained
+            and (trouble := why_unreadable(container.view, container.pod, container.name, target))
+        ):
+            self._notify(Caution(" ".join(trouble)))
+
+    def _allocation_refused(self, container: LiveContainer) -> None:
+        self._notify(refused_allocation(container))
+
+    def _end_other_commands(self, stopped: LiveContainer) -> None:
+        """Its own commands learn of it as they end."""
+        others = [each for each in self._resources.keepers if each is not stopped and each.runs_commands]
+        if others and not self._stopped.cancelled and (error := stopped.overrun(0)):
+            for container in others:
+                in_background(partial(container.end_commands, error, refuse_more=False))
+
+    def _sidecar_ended(self, sidecar: LiveContainer) -> None:
+        link = sidecar.link
+        if link is None or self._stopped.cancelled or sidecar.name in self._told or link.last_word in ("ttl", "stop"):
+            return
+        self._told.add(sidecar.name)
+        if link.state.overruns:
+            return
+        if link.over:
+            self._notify(Caution(f"Sidecar {sidecar.marks.name} has ended, and its files are gone."))
+        elif link.exited:
+            said = f" Its last output:\n{last_lines(link.output, 3)}" if link.output.strip() else ""
+            self._notify(Caution(f"The command of sidecar {sidecar.marks.name} exited with {link.exited}.{said}"))
+        else:
+            self._notify(Notice(f"The command of sidecar {sidecar.marks.name} has finished."))
+
+    def _mind_the_ttl(self) -> None:
+        left = self._resources.expires - time.monotonic()
+        margin = min(COPY_SECONDS, left / 3) if self._collects else 0
+        warning = min(WARNING_SECONDS, (left - margin) / 2)
+        if self._stopped.wait(left - margin - warning):
+            return
+        fate = "and the files are collected" if self._collects else "and its files go with it"
+        self._notify(
+            Caution(f"In {format_duration(warning)} this debug session reaches its TTL. It then ends, {fate}.")
+        )
+        if self._collects and not self._stopped.wait(warning):
+            error = DeadlineExceeded(
+                "The TTL was near, so the command was stopped in time to collect the files.",
+                "Give a longer --ttl.",
+                "ttl",
+            )
+            for container in self._resources.keepers:
+                container.end_commands(error, refuse_more=True)

@@ -1,0 +1,100 @@
+"""What comes before the containers' stop, however a debug session ended. Each part gets a fresh deadline."""
+
+import time
+from collections.abc import Sequence
+
+from kubectl_safedebug.base.background import in_parallel
+from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.durations import format_duration
+from kubectl_safedebug.base.errors import Cancelled, NotCollectable, SafedebugError, UsageError
+from kubectl_safedebug.base.text import counted, size
+from kubectl_safedebug.containers.live_container import LiveContainer
+from kubectl_safedebug.containers.resources import Resources
+from kubectl_safedebug.kube.suggested_commands import command_line, logs_line
+from kubectl_safedebug.model.events import Caution, Notice
+from kubectl_safedebug.session.files import Files
+
+FLUSH_SECONDS = 15
+_HOLD_SECONDS = 45
+
+
+def hold(containers: Sequence[LiveContainer], deadline: Deadline) -> list[SafedebugError]:
+    return in_parallel(lambda each: each.ask("hold", "-", deadline), containers)
+
+
+def end_commands(resources: Resources) -> None:
+    over = Cancelled("The debug session has ended.")
+    in_parallel(lambda each: each.end_commands(over, refuse_more=False), resources.containers)
+
+
+def stay_for_other_clients(resources: Resources) -> None:
+    """One who joins another's debug session must not end it for them."""
+    link = next((each.link for each in resources.keepers if each.link and each.link.has_company), None)
+    if resources.stays or link is None:
+        return
+    link.has_company = False
+    link.tell("here", "-")
+    deadline = Deadline.after(2)
+    while not (link.has_company or deadline.expired):
+        deadline.sleep(0.02)
+    if link.has_company:
+        resources.stays = True
+        resources.notify(Notice("Another client is still in this debug session, so it goes on."))
+
+
+def final_copy(resources: Resources, files: Files, paths: Sequence[str], *, started: bool) -> list[SafedebugError]:
+    """Returns the failures. `started` says that the launch had come to its end."""
+    if not (resources.pod and paths and (started or resources.keepers)):
+        return []
+    unheld = []
+    # What stays is held already, or has another client, for whom a hold would never be released.
+    if not resources.stays and not (unheld := hold(resources.keepers, Deadline.after(_HOLD_SECONDS))):
+        running = [each for each in resources.keepers if each.marks.command]
+        in_parallel(lambda each: each.ask("flush", FLUSH_SECONDS, Deadline.after(FLUSH_SECONDS + 10)), running)
+    failures, again = [], []
+    before = len(files.collected)
+    for text in paths:
+        container = None
+        try:
+            container = files.source(files.parse(text))[0]
+            if started or container.link:
+                files.collect(text, Cancellation())
+        except SafedebugError as error:
+            if started or container:
+                failures.append(error)
+            if container in resources.keepers and not isinstance(error, NotCollectable | UsageError):
+                again.append(text)
+    if new := files.collected[before:]:
+        total = size(sum(file.bytes for file in new))
+        resources.notify(Notice(f"Collected {counted(len(new), 'file')} ({total}) into {files.folder}"))
+    if again:
+        if resources.stays:
+            unheld = hold(resources.keepers, Deadline.after(_HOLD_SECONDS))
+        resources.stays = True
+        wanted = [word for text in again for word in ("--collect", text)]
+        more = (*wanted, "--collect-to", str(files.folder), "--stdin=false")
+        state = "may not be held, so be quick" if unheld else "are held until their TTL"
+        line = command_line("resume", resources.client, resources.pod, resources.session, *more)
+        resources.notify(Caution(f"The containers {state}. To try the copy again:\n{line}"))
+    return failures
+
+
+def leave_running(resources: Resources, deadline: Deadline, *, detach: bool) -> None:
+    """For --keep, and with `detach` for --attach=false."""
+    if failures := hold(resources.keepers, deadline):
+        raise failures[0]
+    debug = next((each for each in resources.containers if detach and each.marks.role == "debug"), None)
+    if debug and debug.link:
+        debug.ask("finish", "-", deadline)
+    resources.stays = True
+    if not resources.pod:
+        return
+    client, pod, notify = resources.client, resources.pod, resources.notify
+    if debug:
+        notify(Notice(f"To see its output: {logs_line(client, pod, debug.name)}"))
+    elif resources.keepers:
+        notify(Notice(f"To come back: {command_line('resume', client, pod, resources.session)}"))
+    if resources.keepers or resources.owns_pod:
+        left = format_duration(round(resources.expires - time.monotonic(), -1) or 1)
+        way = command_line("stop", client, pod, resources.session)
+        notify(Notice(f"It is held for up to {left}. To end it sooner: {way}"))

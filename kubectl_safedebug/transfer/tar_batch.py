@@ -1,0 +1,86 @@
+"""Many small files and links at once, through tar.
+
+The archive decides nothing: a member counts only if it is one that we asked for, and it lands under the listing's name.
+Whatever tar leaves out, or leaves in doubt, is handed back to be read by itself.
+"""
+
+import stat
+from collections import deque
+from collections.abc import Iterable
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.process import Executor
+from kubectl_safedebug.transfer.listing import Entry, text
+from kubectl_safedebug.transfer.local_tree import Draft, LocalTree
+from kubectl_safedebug.transfer.remote import Output, garbled, running_on, shell
+from kubectl_safedebug.transfer.tar_headers import BLOCK, FILE, LINK, Member, members
+
+_PADDED = (b"padding with zeros", b"Read error")
+
+
+class Bundles:
+    def __init__(self, place: Executor, entries: Iterable[Entry], tree: LocalTree, deadline: Deadline) -> None:
+        self.waiting = deque(entries)
+        self.left_out: list[Entry] = []
+        self._place = place
+        self._tree = tree
+        self._deadline = deadline
+
+    def fetch(self) -> None:
+        """Go on until nothing is waiting. May be called again after a cut."""
+        while count := len(self.waiting):
+            if self._round() or len(self.waiting) == count:
+                self.left_out.extend(self.waiting)
+                self.waiting.clear()
+
+    def _round(self) -> bool:
+        """True if tar went through every name."""
+        # GNU tar fills up a file that shrank with zeros, and admits it only on stderr.
+        ending_in_zero: list[Draft] = []
+        sources = (entry.source for entry in self.waiting)
+        try:
+            with running_on(self._place, shell("tar_batch.sh"), sources, self._deadline) as output:
+                for member in members(output):
+                    self._take(member, output, ending_in_zero)
+                exit_code = output.finish()
+            if exit_code == 0 or not (len(output.errors) > 60000 or any(sign in output.errors for sign in _PADDED)):
+                while ending_in_zero:
+                    self._tree.keep(ending_in_zero.pop())
+        finally:
+            for draft in ending_in_zero:
+                self._give_up(draft)
+        return exit_code == 0
+
+    def _take(self, member: Member, output: Output, ending_in_zero: list[Draft]) -> None:
+        source = b"/" + member.name.strip(b"/")
+        if not self.waiting or self.waiting[0].source != source:
+            if not any(entry.source == source for entry in self.waiting):
+                raise garbled(f"{text(member.name)!r} unasked")
+            while self.waiting[0].source != source:
+                self.left_out.append(self.waiting.popleft())
+        entry = self.waiting.popleft()
+        if member.kind == FILE and stat.S_ISREG(entry.mode):
+            self._receive(entry, member.size, output, ending_in_zero)
+        elif not (member.kind == LINK and stat.S_ISLNK(entry.mode) and self._tree.link(entry, member.link)):
+            self.left_out.append(entry)
+
+    def _receive(self, entry: Entry, size: int, output: Output, ending_in_zero: list[Draft]) -> None:
+        draft, piece = self._tree.begin(entry), b""
+        try:
+            while draft.size < size and (piece := output.some(size - draft.size)):
+                self._tree.write(draft, piece)
+            output.read(-size % BLOCK)
+        except BaseException:
+            self._give_up(draft)
+            raise
+        if draft.size != size:
+            self._give_up(draft)
+        elif piece.endswith(b"\0"):
+            draft.close()
+            ending_in_zero.append(draft)
+        else:
+            self._tree.keep(draft)
+
+    def _give_up(self, draft: Draft) -> None:
+        self._tree.discard(draft)
+        self.left_out.append(draft.entry)
