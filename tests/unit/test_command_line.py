@@ -121,7 +121,7 @@ sys.modules.update(dict.fromkeys(["termios", "tty", "pty", "fcntl", "pwd", "grp"
 for name in ("SIGHUP", "SIGWINCH", "SIGKILL", "SIGPIPE", "SIGUSR1"):
     delattr(signal, name)
 for name in ("getuid", "fork", "memfd_create", "O_NOFOLLOW", "O_DIRECTORY", "O_NONBLOCK", "O_CLOEXEC", "statvfs"):
-    delattr(os, name)
+    vars(os).pop(name, None)
 for name in {modules}:
     importlib.import_module(name)
 """
