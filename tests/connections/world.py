@@ -42,6 +42,7 @@ class World:
         self.folder, self.keys = folder, keys
         self.visits, self._routes, self._servers = [], {}, []
         self.environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "KUBECONFIG": str(folder / "config")}
+        self.environment |= {name: value for name, value in os.environ.items() if name.startswith("COVERAGE_")}
         self.a = self.server("a")
 
     def server(self, name, certificate="api"):
