@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support.cli import Cli  # noqa: E402
 from tests.support.cluster import RealCluster, RequestFailed  # noqa: E402
 from tests.support.pods import LivePod  # noqa: E402
+from tests.support.proxy import FaultProxy, new_keys  # noqa: E402
 
 _NO_CLUSTER = """This test needs a cluster: {}
 Run `python -m lab run -- pytest`, or set SAFEDEBUG_TEST_KUBECONFIG to the kubeconfig of a throwaway cluster."""
@@ -117,3 +118,22 @@ def cli(cluster, tmp_path):
 def shared_pod(cluster, module_namespace):
     """For tests that only run something in it."""
     return LivePod.create(cluster, module_namespace)
+
+
+@pytest.fixture
+def session_of(cluster):
+    """session_of(pod, **settings) is `debug()` on the test cluster."""
+    import kubectl_safedebug
+
+    def make(pod, **settings):
+        where = {"kubeconfig": str(cluster.kubeconfig), "namespace": pod.namespace, "image": cluster.images.busybox}
+        return kubectl_safedebug.debug(pod.name, **where | settings)
+
+    return make
+
+
+@pytest.fixture
+def proxy(cluster):
+    made = FaultProxy(cluster, new_keys(cluster))
+    yield made
+    made.close()

@@ -48,6 +48,8 @@ def build(kind: type, targets: Sequence[Reference], settings: Mapping[str, objec
         script = load_script(os.fspath(path))
         from_script = {name: value for name, value in as_keywords(script.options).items() if name in known}
         given = from_script | given | {"script": script}
+    elif path is not None and not hasattr(path, "steps"):
+        raise UsageError(f"script takes a path, not {type(path).__name__}.", "Name the script's file.")
     values: dict[str, Any] = {name: _accepted(name, value) for name, value in given.items()}
     cluster = Cluster(**{name: values.pop(name) for name in Cluster._fields if name in values})
     request = Request(tuple(targets), cluster, **values)

@@ -21,6 +21,7 @@ from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan import admission, plans
 from kubectl_safedebug.plan.budget import describe
+from kubectl_safedebug.plan.copies import copy_plans
 from kubectl_safedebug.plan.plans import Plan
 from kubectl_safedebug.plan.pod_size import size_finding
 from kubectl_safedebug.plan.target import choose_target, refuse_hopeless, target_name, why_wait
@@ -171,7 +172,7 @@ def _plan_copy(client: Client, pod: Pod, request: Request, host: Future[Host], d
     session = plans.new_session_id(pod.taken_names)
     # A host takes no dry run of a whole pod, only of the containers that a replacement gets later.
     cautious = host.result().cautious if request.replace else host.result().virtual
-    return _first_admitted(plans.copy_plans(pod, request, session, imported, cautious=cautious), dry_run)
+    return _first_admitted(copy_plans(pod, request, session, imported, cautious=cautious), dry_run)
 
 
 def _first_admitted(candidates: Sequence[Plan], dry_run: Callable[[Plan], Pod]) -> Plan:

@@ -76,7 +76,8 @@ class Witness:
             "never-delivered",
             "\n".join(lines),
             f"Do not add another. Ask the host's admin to look at the syncer's log for {pod.name}, at the admission "
-            f"policy for {host_pod}, and at the syncer's permission to update pods/ephemeralcontainers. If it was refused "
+            f"policy for {host_pod}, and at the syncer's permission to update pods/ephemeralcontainers. "
+            "If it was refused "
             "on vcluster v0.21 or later, the pod's status stays frozen until the pod is replaced.",
         )
 

@@ -11,7 +11,6 @@ from kubectl_safedebug.model.events import Caution
 from kubectl_safedebug.transfer.collect import collect
 from lab.settings import Lab
 from tests.files.local_place import NOBODY, LocalPlace
-from tests.support.proxy import FaultProxy, new_keys
 
 SYSTEM_TOOLS = ("/usr/bin", "/bin")
 
@@ -93,10 +92,3 @@ def fetch(out, events):
         return files
 
     return run
-
-
-@pytest.fixture
-def proxy(cluster):
-    made = FaultProxy(cluster, new_keys(cluster))
-    yield made
-    made.close()

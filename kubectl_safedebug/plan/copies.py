@@ -1,0 +1,112 @@
+"""The plans for a copy of a pod."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from kubectl_safedebug.base.errors import SafedebugError, UsageError
+from kubectl_safedebug.model.needs import Needs
+from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.plan import new_pods, security
+from kubectl_safedebug.plan.containers import Setting, planned_containers
+from kubectl_safedebug.plan.plans import Plan, container_warnings, privileges_to_try, refuse_windows
+from kubectl_safedebug.plan.sharing import share
+from kubectl_safedebug.plan.target import default_container, is_windows, target_name
+
+
+def copy_plans(
+    original: Pod, request: Request, session: str, imported_names: Collection[str] = (), *, cautious: bool = False
+) -> list[Plan]:
+    images_only = not Needs.of(request).adds_containers
+    bare = new_pods.pod_copy(original, request, session, images_only=images_only)
+    pod = Pod(bare)
+    plan = Plan(session, pod.namespace, pod.name, (), "", manifest=bare, ephemeral=False)
+    warnings = _copy_warnings(original, pod, request)
+    plan = replace(plan, replaces=original.name if request.replace else None, warnings=warnings)
+    if images_only:
+        return [plan]
+    refuse_windows(is_windows(pod), f"Pod {original.name}", request)
+    existing = pod.container(request.container or "")
+    _refuse_blocked_sidecars(pod, request)
+    source = None if request.no_target or existing else _copy_target(original, pod, request)
+    target = source if pod.spec.get("shareProcessNamespace") or pod.spec.get("hostPID") else None
+    if target is None:
+        _refuse_unseen_target(request, existing)
+    shared = share(pod, source, request, imported_names)
+    # A replacement keeps the application's restart policy, which would restart a keeper among its containers.
+    ephemeral = request.replace and not existing
+    privileges = (
+        [security.existing_container(request.profile, pod, existing["name"], request.run_as)]
+        if existing
+        else privileges_to_try(pod, target, request, cautious)
+    )
+    plans = []
+    for privilege in privileges:
+        containers = planned_containers(
+            Setting(pod, session, request, privilege.context, shared, target, ephemeral), existing
+        )
+        if ephemeral:
+            # The copy shares its processes, and a target that is not running would keep us from starting.
+            containers = tuple(replace(each, spec=_untargeted(each.spec)) for each in containers)
+        plans.append(
+            replace(
+                plan,
+                containers=containers,
+                profile=privilege.description,
+                target=target,
+                ephemeral=ephemeral,
+                manifest=bare if ephemeral else new_pods.with_containers(bare, [each.spec for each in containers]),
+                warnings=(*plan.warnings, *shared.skipped, *container_warnings(containers, pod, not request.replace)),
+            )
+        )
+    return plans
+
+
+def _copy_target(original: Pod, pod: Pod, request: Request) -> str:
+    return default_container(original) if request.target_container is None else target_name(pod, request)
+
+
+def _untargeted(spec: Json) -> Json:
+    return {key: value for key, value in spec.items() if key != "targetContainerName"}
+
+
+def _refuse_unseen_target(request: Request, existing: Json | None) -> None:
+    needs = Needs.of(request)
+    only_borrows = not existing and needs.reads_target_spec
+    flags = [*(["--target"] if request.target_container and not only_borrows else []), *needs.sees_target]
+    if flags and existing:
+        raise UsageError(
+            f"{flags[0]} needs a target, and with -c {existing['name']} you are in that container itself.",
+            f"Drop {flags[0]}, and use its paths as they are.",
+        )
+    if flags:
+        raise UsageError(
+            f"{flags[0]} needs to see the target, and the copy does not share its processes.", "Add --share-processes."
+        )
+
+
+def _refuse_blocked_sidecars(pod: Pod, request: Request) -> None:
+    if request.sidecars and any(each["name"] == request.container for each in pod.init_containers):
+        raise SafedebugError(
+            "init-container",
+            f"{request.container} is an init container, and no sidecar can start while you work in it.",
+            "Drop the sidecars.",
+        )
+
+
+def _copy_warnings(original: Pod, pod: Pod, request: Request) -> tuple[str, ...]:
+    warnings = []
+    if request.keep_labels and len(pod.labels) > 1:
+        warnings.append("The copy keeps its labels: Services may send it traffic, and a controller may adopt it.")
+    if request.replace and original.labels.keys() - pod.labels.keys():
+        warnings.append("The replacement loses its labels, so no Service will send it traffic. See --keep-labels.")
+    if not request.replace and (claims := new_pods.writable_claims(pod)):
+        warnings.append(f"The copy can write to {', '.join(claims)} while the original does, which may damage data.")
+    if any(each["name"] == request.container for each in pod.init_containers):
+        warnings.append(f"{request.container} is an init container: those after it will not start in the copy.")
+    if request.replace and pod.container(request.container or ""):
+        warnings.append(
+            f"In the replacement, {request.container} runs your command instead of the application and ends with it. "
+            "No container is restarted."
+        )
+    return tuple(warnings)
