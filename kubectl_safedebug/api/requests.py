@@ -62,7 +62,9 @@ def build(kind: type, targets: Sequence[Reference], settings: Mapping[str, objec
 
 
 def references(targets: Target | Iterable[Target] | None) -> list[Reference]:
-    items = [targets] if isinstance(targets, str) or not isinstance(targets, Iterable) else targets
+    # The kubernetes package's models can be iterated too.
+    single = isinstance(targets, str) or hasattr(targets, "metadata") or not isinstance(targets, Iterable)
+    items: Any = [targets] if single else targets
     return [] if targets is None else list(dict.fromkeys(each for item in items for each in _references(item)))
 
 

@@ -109,7 +109,7 @@ class Client:
             except ConnectionLost as error:
                 patience.wait(error)
                 if _timed_out(error) and limit != 1:
-                    limit = limit // 2 or Cluster.chunk_size
+                    limit = limit // 2 or Cluster().chunk_size
                     self.notify(Notice(f"Asking for {limit} at a time."))
                 continue
             except ApiError as error:

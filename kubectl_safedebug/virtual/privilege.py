@@ -41,7 +41,7 @@ def _user(ours: Json, theirs: Json) -> list[str]:
         may_be_root = not ours.get("runAsNonRoot") or ours.get("runAsUser") == 0
     else:
         may_be_root = bool(theirs.get("runAsUser")) and not (ours.get("runAsUser") or ours.get("runAsNonRoot"))
-    return ["the permission to run as root"] if may_be_root else []
+    return ["the right to run as root"] if may_be_root else []
 
 
 def _confinement(ours: Json, theirs: Json) -> list[str]:

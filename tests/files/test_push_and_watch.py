@@ -60,7 +60,8 @@ def test_a_destination_that_cannot_take_it_says_what_to_do(cli, make_pod, tmp_pa
         volumes=[{"name": "small", "emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}}],
     )
     plant(tmp_path, {"big": noise(8 * MIB)})
-    done = cli.run(*pod.arguments, "--mount", mount, "--push", "big:/data/big", "--", "echo", "ran")
+    unbounded = ("--max-disk=none", "--force")
+    done = cli.run(*pod.arguments, *unbounded, "--mount", mount, "--push", "big:/data/big", "--", "echo", "ran")
     assert (done.code, done.error_code, done.out) == (125, code, ""), done
     assert "--mount VOLUME:PATH:rw" in done.err
     assert pod.exec("ls", "-A", "/data").stdout == ""
