@@ -16,6 +16,7 @@ meter() {
 # Stdin is an empty pipe, which becomes the way from stdout to the meter.
 through_meter() {
   exec 7>/proc/self/fd/0 8<&0
-  meter <&8 7>&- &
+  # Only `exec` really closes it: busybox would keep a copy, and the meter would never see the end.
+  { exec 7>&-; meter; } <&8 &
   exec >&7 7>&- 8<&-
 }
