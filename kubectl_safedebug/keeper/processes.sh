@@ -109,11 +109,14 @@ halt() {
     [ "$_ms" -lt "$_limit" ] || kill -KILL $_work
     kill -USR1 "$_keeper"
     pause "$_pause"
+    clock
     _pause=0.02
+    # Our looks are paid from the same CPU budget as the work that is trying to finish.
+    [ "$_ms" -lt $((_limit - _grace * 1000 + 200)) ] || _pause=0.1
+    for _each in $_work $_shells; do [ "$_ms" -lt "$_limit" ] && alive "$_each" && continue 2; done
     "$@"
     # A child whose parent has just ended is no longer below anything of ours.
     _pids="$_pids $_work $_shells"
     sort_out
-    clock
   done
 }
