@@ -135,6 +135,7 @@ await() {
 # Not every runtime ends a container's other processes with its main one.
 tidy() {
   trap '' TERM
+  note_sessions
   for _wrapper in $_wrappers; do end_wrapper "$_wrapper"; done
   halt TERM 3 members
   set -- $_work $_shells

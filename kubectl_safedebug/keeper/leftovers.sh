@@ -2,7 +2,12 @@
 # What could outlast our container: zombies, and files in the /dev/shm that it shares with the application.
 # shellcheck disable=SC2086,SC2154,SC3067
 
-# Ours are those from the sessions of the keeper and its wrappers.
+# A zombie no longer shows whose it was, except by its session. A daemon has one of its own.
+note_sessions() {
+  members
+  for _each in $_pids; do inspect "$_each" && [ "$_session" -gt 1 ] && _sessions="$_sessions $_session"; done
+}
+
 count_zombies() {
   _zombies=0
   [ "$_keeper" != 1 ] || return
