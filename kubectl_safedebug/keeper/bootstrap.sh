@@ -5,7 +5,7 @@
 
 read -r _began _ </proc/uptime
 command -v sleep >/dev/null || { echo safedebug: stopped - no-sleep >&2; exit 127; }
-trap 'kill $!; wait; exit' TERM
+trap 'while kill $! 2>&-; do sleep .1; done; exit' TERM
 (trap 'trap "" TERM; kill -9 $!; wait; exit' TERM
   sleep $((SAFEDEBUG_LEASE < SAFEDEBUG_TTL ? SAFEDEBUG_LEASE : SAFEDEBUG_TTL)) & wait; trap exit TERM
   _log=/dev/termination-log; [ -w $_log ] && echo safedebug: lease >$_log
