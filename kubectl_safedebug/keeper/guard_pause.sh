@@ -38,21 +38,30 @@ choose_paused() {
   done
 }
 
+# Ctrl-Z may have stopped it since it was chosen, and then it is not ours to continue.
+stop_one() {
+  read -r _ _ _state _ <"/proc/$1/stat" && [ "$_state" != T ] && kill -STOP "$1" && _stopped="$1 $_stopped"
+}
+
 # A parent must be stopped before its children are, or it takes their stop for Ctrl-Z.
 pause_work() {
   members
   [ "$1$_pids" = "$_listed" ] || choose_paused "$1"
   _stopped=''
   for _each in $_parents; do
-    kill -STOP "$_each"
+    stop_one "$_each" || continue
     for _ in 1 2 3 4 5 6 7 8 9 10; do
       { read -r _ _ _state _ <"/proc/$_each/stat" && [ "$_state" != T ]; } || break
       pause 0.001
     done
-    _stopped="$_each $_stopped"
   done
-  kill -STOP $_others
-  _stopped="$_others $_stopped" _paused=${_paused:-$_ms} _paused_which=$1
+  if [ "$_leader" ]; then
+    for _each in $_others; do stop_one "$_each"; done
+  else
+    kill -STOP $_others
+    _stopped="$_others $_stopped"
+  fi
+  _paused=${_paused:-$_ms} _paused_which=$1
   [ "$_target" ] || return
   while read -r _key _value; do [ "$_key" != TracerPid: ] || break; done <"/proc/$_target/status"
   _spared_before=$_spared
