@@ -79,6 +79,13 @@ set_allowance() {
   pin $((_value < 1 ? 1 : _value < _count ? _value : _count))
 }
 
+# Shared memory can also be a mapping, or a file in an emptyDir.
+fills_shm() {
+  { [ "$_shm_max" ] && [ "$_own_shared" -gt "$_shm_max" ] && [ "$_grown" -gt 0 ]; } || return
+  read_shm
+  [ $((_shm_now - _shm_used)) -gt "$_shm_max" ]
+}
+
 # Where only the sum is too much, the container that is growing goes first.
 check_memory() {
   _total=$((_memory + _their_memory)) _value=$_bound
@@ -93,7 +100,7 @@ check_memory() {
     : "${_crowded:=$_ms}"
     [ "$_memory" -gt "$_value" ] || [ "$_grown" -gt 256 ] || [ $((_ms - _crowded)) -ge 500 ] || return
     stop_work memory "$_total" "$_value"
-  elif [ "$_shm_max" ] && [ "$_own_shared" -gt "$_shm_max" ]; then
+  elif fills_shm; then
     stop_work shm "$_own_shared" "$_shm_max"
   else
     _crowded=''
@@ -115,8 +122,9 @@ measure_disk() {
 }
 
 # Walking the files costs much, so between two walks our dirty pages stand in for what was written.
+# An emptyDir may be in memory, whatever its medium says, and then its pages are shared ones.
 check_disk() {
-  _value=$((_own_dirty + _memory_volumes * _own_shared))
+  _value=$((_own_dirty + _own_shared))
   _written=$((_written + (_value > _was_dirty ? _value - _was_dirty : 0))) _was_dirty=$_value
   _stored=$((_measured + _written + _logged))
   if [ $((_stored + _their_disk)) -gt "$_disk_max" ] && [ "$_stored" -gt $((_disk_spared + 256)) ]; then
@@ -251,9 +259,9 @@ limit_by_volume() {
 _lacks=$6 _shm_used=0 _spent=0 _their_rate=0 _sharers=1 _next_measure=0
 if [ "$_memory_blind" ]; then
   read_shm
-  _shm_used=$_used
-  [ -z "$_shm_max" ] || _shm_max=$((_free / 2))
-  [ "$_used$_free" != 00 ] || _shm_max=''
+  _shm_used=$_shm_now
+  [ -z "$_shm_max" ] || _shm_max=$((_shm_free / 2))
+  [ "$_shm_now$_shm_free" != 00 ] || _shm_max=''
 fi
 if [ "$_disk_max" ]; then
   command -v du >/dev/null || _lacks=${_lacks:+$_lacks,}du

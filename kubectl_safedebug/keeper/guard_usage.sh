@@ -39,10 +39,9 @@ find_cpu_counter() {
   read_cpu "$_counter" || _counter=''
 }
 
-# Sets $_used and $_free of /dev/shm.
 read_shm() {
   set -- $(stat -f -c '%b %f %S' /dev/shm) 0 0 0
-  _used=$((($1 - $2) * $3 / 1024)) _free=$(($2 * $3 / 1024))
+  _shm_now=$((($1 - $2) * $3 / 1024)) _shm_free=$(($2 * $3 / 1024))
 }
 
 find_page_size() {

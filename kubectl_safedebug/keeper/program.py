@@ -35,7 +35,6 @@ class GuardSettings:
     """Whether no file may outgrow the budget. That would also bind a persistent volume."""
     volumes: tuple[tuple[int, str], ...] = ()
     """The size limit, or 0, and the path of each emptyDir that counts."""
-    memory_volumes: bool = False
 
     cpu_max: int | None = None
     cpu_quota: int | None = None

@@ -130,7 +130,6 @@ class ContainerBudget:
         if mark is None:
             return None
         (memory, disk, cpu), bounds = read_mark(mark).values(), self.at_most(mark)
-        in_memory = any(each.get("medium") == "Memory" for each in self._empty_dirs.values())
         settings = GuardSettings(
             pod_uid=self._pod.uid,
             container=self._spec["name"],
@@ -146,7 +145,7 @@ class ContainerBudget:
                 memory_room=int(self._room or 0) or None,
                 memory_blind=blind,
                 memory_floor=blind if memory.forced else settings.memory_floor,
-                shm_max=not (in_memory or memory.amount),
+                shm_max=not memory.amount,
             )
         if bounds.disk is None:
             return settings
@@ -158,7 +157,6 @@ class ContainerBudget:
             disk_fatal=None if disk.fixed else int(self.limits.disk * 3 / 4) or None,
             file_max=counted.keys() == self._writable.keys(),
             volumes=tuple((int(size_limit(each)) * follows, path) for path, each in counted.items()),
-            memory_volumes=in_memory,
         )
 
     def charged_for(self, path: str) -> tuple[str, ...]:
