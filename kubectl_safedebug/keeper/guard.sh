@@ -137,6 +137,8 @@ check_disk() {
     measure_disk
     judge_disk
   fi
+  # What we held while all of it fitted is not to blame when another container grows.
+  [ $((_stored + _their_disk)) -gt "$_disk_max" ] || _disk_spared=$_stored
   _file_limit=$((${_file_max:-0} / 8 + (_disk_spared > _disk_max ? 0 : ${_file_max:-0})))
 }
 
@@ -166,12 +168,15 @@ look() {
   fi
 }
 
-# Sets the longest nap. What ran a moment ago may soon run again, and the less memory is free, the sooner it is filled.
+# Sets the longest nap. What ran a moment ago may soon run again, and the less room there is, the sooner it is filled.
 # The looks themselves must take only a small part of the CPU budget.
 pace() {
   _slowest=50
   if [ "$_memory_blind" ] && [ $((_ms - _active)) -lt 4000 ]; then
     _slowest=$((_allowed < 204800 ? _allowed / 4096 : 50))
+  fi
+  if [ "$_disk_max" ] && [ $((_ms - _active)) -lt 4000 ]; then
+    _slowest=$((_disk_max / 1024 < _slowest ? _disk_max / 1024 : _slowest))
   fi
   _slowest=$((_slowest > _cost / ${_cpu_max:-$_cost} ? _slowest : _cost / ${_cpu_max:-$_cost}))
   _slowest=$((_slowest < _quickest ? _quickest : _slowest > 700 ? 700 : _slowest))
