@@ -100,6 +100,8 @@ class ContainerBudget:
         wishes = _wishes(options)
         if not any(self.safe.values()) and not any(wish.amount for wish in wishes.values()):
             return None
+        if all(wish.text == "none" for wish in wishes.values()):
+            return None
         return ",".join(wish.text + _FORCED * (wish.forced or name in accepted) for name, wish in wishes.items())
 
     def risks(self, options: Options) -> Iterator[tuple[str, Finding]]:
