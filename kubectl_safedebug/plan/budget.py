@@ -100,6 +100,8 @@ class ContainerBudget:
         wishes = _wishes(request)
         if not any(self.safe.values()) and not any(wish.amount for wish in wishes.values()):
             return None
+        if all(wish.text == "none" for wish in wishes.values()):
+            return None
         return ",".join(wish.text + _FORCED * (wish.forced or name in accepted) for name, wish in wishes.items())
 
     def risks(self, request: Request) -> Iterator[tuple[str, Finding]]:
@@ -130,7 +132,6 @@ class ContainerBudget:
         if mark is None:
             return None
         (memory, disk, cpu), bounds = read_mark(mark).values(), self.at_most(mark)
-        in_memory = any(each.get("medium") == "Memory" for each in self._empty_dirs.values())
         settings = GuardSettings(
             pod_uid=self._pod.uid,
             container=self._spec["name"],
@@ -146,7 +147,7 @@ class ContainerBudget:
                 memory_room=int(self._room or 0) or None,
                 memory_blind=blind,
                 memory_floor=blind if memory.forced else settings.memory_floor,
-                shm_max=not (in_memory or memory.amount),
+                shm_max=not memory.amount,
             )
         if bounds.disk is None:
             return settings
@@ -158,7 +159,6 @@ class ContainerBudget:
             disk_fatal=None if disk.fixed else int(self.limits.disk * 3 / 4) or None,
             file_max=counted.keys() == self._writable.keys(),
             volumes=tuple((int(size_limit(each)) * follows, path) for path, each in counted.items()),
-            memory_volumes=in_memory,
         )
 
     def charged_for(self, path: str) -> tuple[str, ...]:
