@@ -12,6 +12,7 @@ import pytest
 from kubectl_safedebug.keeper.marks import KEEPER_COMMAND, Marks
 from kubectl_safedebug.keeper.program import keeper_line
 from lab.settings import Lab
+from tests.shell.stand_in import PodStandIn
 
 
 @pytest.fixture(params=["busybox", "dash", "bash"])
@@ -52,6 +53,12 @@ class Keeper:
         self.send(verb, argument)
         return self.hear()
 
+    def hear_of(self, verb):
+        """The rest of the next line with this verb."""
+        while (words := self.hear())[:1] != [verb]:
+            assert words, f"the keeper ended with no word of {verb}"
+        return words[2:]
+
     def left_behind(self):
         """The processes of its session, once it has ended."""
         self.process.wait(30)
@@ -75,3 +82,11 @@ def make_keeper(environment, tmp_path):
     for keeper in made:
         keeper.process.terminate()
         keeper.process.wait(30)
+
+
+@pytest.fixture
+def stand_in(make_keeper, tmp_path):
+    """The sweep and the guard signal processes, so they run only in here."""
+    pod = PodStandIn(tmp_path, make_keeper)
+    yield pod
+    pod.close()
