@@ -46,7 +46,7 @@ end_wrapper() {
   ours "$1" || return
   kill -USR1 "$1"
   # An interactive shell ignores SIGTERM.
-  if [ -c "/proc/$1/fd/0" ]; then halt HUP 1 below "$1"; else halt TERM 2 below "$1"; fi
+  if [ -c "/proc/$1/fd/1" ]; then halt HUP 1 below "$1"; else halt TERM 2 below "$1"; fi
   kill -CONT "$1"
   set -- $_work $_shells
   _left=$#
@@ -197,7 +197,7 @@ listen() {
       typed) tell_guard wake; continue ;;
       hold) exec 5</dev/null ;;
       here | ping) ;;
-      stop) quit HUP ;;
+      stop) quit VTALRM ;;
       *) continue ;;
     esac
     say "$_verb" "$_token"
@@ -210,10 +210,17 @@ last_word() {
   say stopped - "$1"
 }
 
+# The bootstrap's own lease.
+end_timer() {
+  while [ "$_timer" ] && alive "$_timer"; do kill "$_timer"; pause; done
+  _timer=''
+}
+
 leave() {
-  trap '' HUP TERM USR1 USR2 ALRM
+  trap '' HUP TERM USR1 USR2 ALRM VTALRM
   # After `stop` the work has ended already, so the client need not wait for the rest.
   [ "$1" != stop ] || last_word stop
+  end_timer
   : "${_reader:=$!}"
   [ "$!" = "$_reader" ] || { kill -KILL $!; wait $!; }
   clock
@@ -239,14 +246,15 @@ note_shm
 renew
 _end=$((${_began%.*} + SAFEDEBUG_TTL))
 trap renew USR1
-trap 'leave stop' HUP
-trap 'leave signal' TERM
+# A runtime started by `nohup` hands down an ignored SIGHUP, which no shell can trap. Nobody ignores this one.
+trap 'leave stop' VTALRM
+trap 'leave signal' HUP TERM
 trap 'leave unguarded' USR2
 trap 'leave over-budget' ALRM
 # Descriptor 6 becomes a pipe to the guard that never reaches its end.
 : | { [ -z "$_guard" ] || command exec 6<>/proc/self/fd/0; listen <&4; } &
 _reader=$!
-while alive "$_timer"; do kill "$_timer"; pause; done
+end_timer
 
 while alive "$_reader"; do
   clock

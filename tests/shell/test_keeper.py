@@ -57,6 +57,12 @@ def test_a_word_right_behind_a_heartbeat_is_not_lost(make_keeper):
         assert keeper.ask("stop") == ["stopped", "-", "stop"]
 
 
+def test_it_stops_under_a_runtime_that_hands_down_ignored_signals(make_keeper):
+    keeper = make_keeper(launcher=["sh", "-c", 'trap "" HUP INT QUIT PIPE; exec "$@"', "sh"])
+    assert keeper.ask("stop") == ["stopped", "-", "stop"]
+    assert keeper.left_behind() == []
+
+
 def test_a_detached_command_gives_the_container_its_exit_code(make_keeper):
     keeper = make_keeper(command="exit 9")
     keeper.send("finish")

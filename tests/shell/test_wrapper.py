@@ -63,3 +63,14 @@ def test_a_command_that_the_keeper_ends_gets_no_exit_code(start, make_keeper):
     assert process.stderr.readline() == b"begun\n"
     assert keeper.ask("end", process.pid) == ["end", "token", "0"]
     assert [mark.kind for mark in until_end_mark(process.stdout)[1]] == ["P", "B"]
+
+
+def test_a_command_with_no_terminal_is_asked_to_end_by_sigterm(start, make_keeper):
+    keeper, process = (
+        make_keeper(),
+        start(["sh", "-c", "trap 'echo TERM >&2; exit' TERM; echo begun >&2; sleep 600 & wait"]),
+    )
+    process.stdin.write(GO)
+    assert process.stderr.readline() == b"begun\n"
+    keeper.ask("end", process.pid)
+    assert process.stderr.readline() == b"TERM\n"
