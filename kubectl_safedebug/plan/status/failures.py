@@ -64,7 +64,7 @@ def pod_failure(pod: Pod, gone: bool) -> SafedebugError | None:
         return SafedebugError("pod-gone", f"Pod {pod.name} was deleted.", "Debug the pod that replaces it.")
     if pod.phase not in ("Succeeded", "Failed"):
         return None
-    why = pod.status.get("message") or pod.status.get("reason") or pod.phase
+    why = str(pod.status.get("message") or pod.status.get("reason") or pod.phase).strip()
     if pod.status.get("reason") == "DeadlineExceeded":
         return DeadlineExceeded(f"Pod {pod.name} reached its deadline: {why}", "Give a longer --ttl.", "ttl")
     for container in pod.init_containers:
@@ -74,7 +74,8 @@ def pod_failure(pod: Pod, gone: bool) -> SafedebugError | None:
                 f"Pod {pod.name} failed, since init container {container['name']} exited with {code}.",
                 f"With --copy-to, skip it with --keep-init-containers=false, or enter it with -c {container['name']}.",
             )
-    return PodFinished(f"Pod {pod.name} has finished: {why}", "Debug a copy with --copy-to NAME.")
+    end = "was evicted" if pod.status.get("reason") == "Evicted" else "has finished"
+    return PodFinished(f"Pod {pod.name} {end}: {why}", "Debug a copy with --copy-to NAME.")
 
 
 def start_failure(pod: Pod, name: str, marks: Marks | None, pull_error: str = "") -> SafedebugError | None:
