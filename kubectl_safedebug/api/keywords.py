@@ -53,6 +53,8 @@ class ResumeSettings(_Common, total=False):
     collect: Sequence[str]
     collect_to: PathLike[str] | str | None
     checksums: bool
+    evidence: bool
+    reason: str | None
     push: Sequence[str]
     watch: bool
     script: Any

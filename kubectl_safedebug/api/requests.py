@@ -53,6 +53,7 @@ def build(kind: type, targets: Sequence[Reference], settings: Mapping[str, objec
     values: dict[str, Any] = {name: _accepted(name, value) for name, value in given.items()}
     cluster = Cluster(**{name: values.pop(name) for name in Cluster._fields if name in values})
     request = Request(tuple(targets), cluster, **values)
+    request = request._replace(checksums=request.checksums or request.evidence)
     if kind.__name__ != "EachSettings":
         if len(request.clusters) > 1:
             raise UsageError("This works on one cluster at a time.", "Give --context once.")

@@ -26,7 +26,10 @@ def settle_streams(call: Invocation, asked: Request) -> dict[str, Any]:
         if asked.stdin or asked.tty:
             raise UsageError("A script's steps take no -i or -t.", "Use a `spawn` step for what needs a terminal.")
         return {}
-    copies_files, runs_entrypoint = bool(asked.collect or asked.push), asked.direct or asked.arguments_only
+    copies_files, runs_entrypoint = (
+        bool(asked.collect or asked.push or asked.evidence),
+        asked.direct or asked.arguments_only,
+    )
     if not (copies_files or Needs.of(asked._replace(attach=False)).adds_containers):
         return {"attach": False}
     if not asked.attach:

@@ -33,6 +33,9 @@ class Marks:
     """The shell line that the keeper starts when told to."""
     budget: str | None = None
     """What was asked for, if there is a guard."""
+    reason: str | None = None
+    user: str | None = None
+    """Who gave the reason."""
 
     @property
     def direct(self) -> bool:
@@ -49,6 +52,8 @@ class Marks:
             "TTL": self.ttl,
             "COMMAND": self.command,
             "BUDGET": self.budget,
+            "REASON": self.reason,
+            "USER": self.user,
             "KEEPER": None if self.direct else load_program(__package__, "bootstrap.sh"),
         }
         return [
@@ -78,8 +83,8 @@ def read_marks(spec: Json) -> Marks | None:
         lease, ttl = (int(values[key]) if key in values else None for key in ("LEASE", "TTL"))
     except ValueError:
         return None
-    target, command, budget = map(values.get, ("TARGET", "COMMAND", "BUDGET"))
-    return Marks(values["SESSION"], values["ROLE"], values["NAME"], target, lease, ttl, command, budget)
+    texts = {key.lower(): values.get(key) for key in ("TARGET", "COMMAND", "BUDGET", "REASON", "USER")}
+    return Marks(values["SESSION"], values["ROLE"], values["NAME"], lease=lease, ttl=ttl, **texts)
 
 
 def is_disposable(pod: Pod, session: str) -> bool:

@@ -11,6 +11,7 @@ from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError
 from kubectl_safedebug.kube.pod_watch import PodWatch
 from kubectl_safedebug.kube.suggested_commands import command_line
+from kubectl_safedebug.kube.whoami import user_name
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
 from kubectl_safedebug.launch.permissions import Permission, check_permissions, needed_permissions, require_permissions
 from kubectl_safedebug.launch.preflight import Preflight, check_node, check_pod
@@ -26,6 +27,8 @@ from kubectl_safedebug.plan.target import refuse_hopeless, why_wait
 
 def prepare(chosen: ChosenPod, request: Request, deadline: Deadline, notify: Notify) -> tuple[Plan, Preflight]:
     """Raises the first problem, and passes the warnings on. The caller closes the preflight's host."""
+    if request.reason:
+        request = request._replace(user_name=user_name(chosen.client, deadline))
     if chosen.is_node:
         preflight = check_node(chosen.client, chosen.name, chosen.namespace, request, deadline, notify)
     else:

@@ -37,3 +37,4 @@ class DryRun:
     """The parts of the budget that may turn out smaller."""
     budget_in_words: str
     warnings: tuple[str, ...]
+    evidence: bool = False

@@ -91,6 +91,8 @@ class Request(NamedTuple):
 
     targets: "tuple[Reference, ...]" = ()
     cluster: Cluster = Cluster()
+    user_name: Text = None
+    """Who gives the `reason`. It is asked of the cluster, never of the caller."""
 
     image: Annotated[Text, CONTAINER("text", "IMAGE", "Image with a shell (default: a pinned busybox)")] = None
     default_image: Annotated[Text, CONTAINER("object", convert=as_text)] = None
@@ -155,6 +157,12 @@ class Request(NamedTuple):
     collect_to: Annotated[Text, FILES("text", "DIR", "Where to (default: a new private folder)")] = None
     checksums: Annotated[bool, FILES("object", convert=bool)] = True
     """The command line turns it off when there is no report to hold them."""
+    evidence: Annotated[bool, FILES.flag("Also save the pod's manifest, events and logs, and every file's hash")] = (
+        False
+    )
+    reason: Annotated[
+        Text, FILES("text", "TEXT", "Why you debug it: kept in the pod with your name, for all to see")
+    ] = None
     push: Annotated[Texts, FILES("list", "LOCAL:REMOTE", "Upload before the command starts")] = ()
     watch: Annotated[bool, FILES.flag("Push again whenever a local file changes")] = False
 
@@ -232,6 +240,13 @@ class Request(NamedTuple):
     @property
     def many(self) -> bool:
         return self.selector is not None or self.all or len(self.targets) > 1 or len(self.clusters) > 1
+
+    @property
+    def only_evidence(self) -> bool:
+        """Whether the evidence is all that was asked for. That takes no container."""
+        work = (self.command, self.steps, self.stdin, self.tty, self.collect, self.push, self.runs_direct)
+        leaves = (self.keep, self.sidecars, self.copy_to, self.resume, self.dry_run)
+        return self.evidence and not any((*work, *leaves))
 
     @property
     def runs_direct(self) -> bool:

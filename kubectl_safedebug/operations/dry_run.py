@@ -44,6 +44,7 @@ def dry_run(chosen: ChosenPod, request: Request, hooks: Hooks) -> DryRun:
         learned_in_the_pod=tuple(plan.learned_in_the_pod),
         budget_in_words=describe(plan.budget, plan.learned_in_the_pod) if plan.guarded else "",
         warnings=plan.warnings,
+        evidence=request.evidence,
     )
 
 
@@ -63,6 +64,7 @@ def _facts(container: PlannedContainer, plan: Plan) -> dict[str, str]:
         "mounts": ", ".join(mounts),
         "command": marks.command,
         "ready": container.ready,
+        "reason": marks.reason and f"{marks.reason} ({marks.user})",
         "ends": "with its own command only" if marks.direct else ends + format_duration(marks.ttl or 0),
     }
     return {key: value for key, value in facts.items() if value}

@@ -135,8 +135,11 @@ class _Run(Generic[T]):
 
         hooks.notify(PodProgress(so_far, finished=False))
         try:
-            with session:
-                value = self._work(session) if self._work else None
+            if self._work or chosen.is_node or not request.only_evidence:
+                with session:
+                    value = self._work(session) if self._work else None
+            else:
+                session.close()
         except Exception as caught:
             error = caught
         self.outcomes.append(so_far())

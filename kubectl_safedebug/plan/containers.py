@@ -82,10 +82,11 @@ def _debug(setting: Setting, existing: Json) -> PlannedContainer:
 
 
 def _marks(setting: Setting, role: str, name: str, target: str | None, direct: bool, command: str | None) -> Marks:
+    request = setting.request
+    marks = Marks(setting.session, role, name, target, reason=request.reason or None, user=request.user_name)
     if direct:
-        return Marks(setting.session, role, name, target)
-    lease, ttl = whole_seconds(setting.request.lease), whole_seconds(setting.request.ttl)
-    return Marks(setting.session, role, name, target, lease, ttl, command or None)
+        return marks
+    return replace(marks, lease=whole_seconds(request.lease), ttl=whole_seconds(request.ttl), command=command or None)
 
 
 def _common(setting: Setting, base: Json, marks: Marks) -> Json:

@@ -19,6 +19,7 @@ from kubectl_safedebug.plan.sharing import parse_mount
 
 SHORTEST_LEASE = 2
 LONGEST_TIME = 365 * 86400
+LONGEST_REASON = 500
 
 _LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
@@ -79,7 +80,12 @@ def _check_values(request: Request) -> None:
         if not re.fullmatch(r"[ -<>-~]+", name) or name.startswith(PREFIX):
             raise UsageError(f"{name!r} cannot be set with --env.", f"Use NAME=VALUE, with a name outside {PREFIX}*.")
     lines = (line or "" for each in request.sidecars for line in (each.command, each.ready))
-    check_text((*request.command, *request.env.values(), *lines))
+    check_text((*request.command, *request.env.values(), *lines, request.reason or ""))
+    if len(request.reason or "") > LONGEST_REASON:
+        raise UsageError(
+            f"--reason has over {LONGEST_REASON} characters, and stays in the pod's spec for good.",
+            "Give a ticket's number and a few words.",
+        )
     for mount in request.mounts:
         parse_mount(mount)
     if request.run_as is not None and parse_run_as(request.run_as)[0] == 0 and request.profile == "restricted":

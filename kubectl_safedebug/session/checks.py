@@ -30,7 +30,7 @@ def check_locally(request: Request) -> None:
                 )
     check_request(request)
     _check_needs(StepNeeds(collects=tuple(request.collect), pushes=tuple(request.push)), request)
-    if Needs.of(request).collects:
+    if Needs.of(request).collects or request.evidence:
         from kubectl_safedebug.transfer.destination import check_destination
 
         check_destination(Path(request.collect_to or ".").expanduser())

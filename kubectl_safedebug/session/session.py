@@ -34,6 +34,7 @@ from kubectl_safedebug.session.running_command import CommandTimeout, RunningCom
 
 if TYPE_CHECKING:
     from kubectl_safedebug.scripting.spawn import Spawn
+    from kubectl_safedebug.session.evidence import Evidence
 
 Command = str | Sequence[str]
 """A shell line, or a list of arguments."""
@@ -50,6 +51,11 @@ class Session:
         self._resources = Resources(chosen.client, hooks.notify)
         self._files = Files(self._resources, request, hooks.notify)
         self._review = Review(self._resources)
+        self._evidence: Evidence | None = None
+        if request.evidence:
+            from kubectl_safedebug.session import evidence
+
+            self._evidence = evidence.Evidence(chosen, self._resources, self._files, request)
         self._steps: list[StepResult] = []
         self._failures: list[SafedebugError] = []
         self._closing = threading.Lock()
@@ -100,6 +106,7 @@ class Session:
         overruns = [each.overrun(each.reported_overruns) for each in resources.containers]
         failures = [*filter(None, overruns), *self._failures]
         self._review.tell(error)
+        failures += self._evidence.finish(error or next(iter(failures), None)) if self._evidence else ()
         if isinstance(error, CommandTimeout) and any(each.survivors for each in resources.containers):
             error.admit_survivors()
         for each in (error, *failures):
@@ -239,6 +246,8 @@ class Session:
         # These run from the bottom up, each whatever became of the one before.
         cleanup.callback(self._files.mention_unremoved)
         cleanup.enter_context(resources.cleanup)
+        if self._evidence:
+            cleanup.callback(self._evidence.save_created_pod)
         cleanup.callback(self._review.begin)
         cleanup.callback(self._final_copy)
         if request.resume:

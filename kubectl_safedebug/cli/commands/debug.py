@@ -30,7 +30,7 @@ def run(call: Invocation) -> int:
         settings |= streams | {"notify": display.notify}
         safedebug.each(
             targets,
-            Work(call, request, display.recorder),
+            None if request.only_evidence else Work(call, request, display.recorder),
             choose=_chooser(call, request),
             consent=call.screen.consent if call.screen.can_ask else None,
             resume=resuming,
@@ -51,7 +51,7 @@ def _check(call: Invocation, request: Request) -> None:
 def _chooser(call: Invocation, request: Request) -> Callable[[list[str]], list[str]] | None:
     if not request.many:
         return None if request.targets else partial(questions.pick_pod, call.screen)
-    if request.dry_run:
+    if request.dry_run or request.only_evidence:
         return None
     if request.tty:
         return questions.only_pod

@@ -2,13 +2,12 @@
 
 import time
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
 import kubectl_safedebug as safedebug
 from kubectl_safedebug import FoundSession
-from kubectl_safedebug.base.durations import format_duration
+from kubectl_safedebug.base.durations import format_duration, timestamp
 from kubectl_safedebug.base.errors import FAILED, SafedebugError
 from kubectl_safedebug.cli.invocation import Invocation
 from kubectl_safedebug.model.events import Event, NamespacesUnreadable, Notice
@@ -40,7 +39,8 @@ def run(call: Invocation) -> int:
     elif found:
         first = 0 if len(contexts) > 1 else 1 if call.flag("all-namespaces") else 2
         headers = ["CONTEXT", "NAMESPACE", "POD", "SESSION", "CONTAINERS", "IMAGES", "STATE", "AGE", "LEFT"]
-        call.screen.table(headers[first:], [_row(each)[first:] for each in found])
+        headers += ["USER", "REASON"] if any(each.reason for each in found) else []
+        call.screen.table(headers[first:], [_row(each)[first : len(headers)] for each in found])
     elif not code:
         call.screen.notify(Notice("No debug sessions were found."))
     return code
@@ -60,6 +60,8 @@ def _row(session: FoundSession) -> list[str]:
         session.state + (f" ({','.join(reasons)})" if reasons else ""),
         _roughly(now - session.started) if session.started else "-",
         _roughly(session.expires - now) if session.expires else endless if session.id else "-",
+        session.user or "-",
+        session.reason or "-",
     ]
 
 
@@ -80,6 +82,8 @@ def _document(session: FoundSession) -> Json:
         "state": session.state,
         "started": _timestamp(session.started),
         "expires": _timestamp(session.expires),
+        "user": session.user,
+        "reason": session.reason,
         "containers": [
             {
                 "name": each.name,
@@ -94,4 +98,4 @@ def _document(session: FoundSession) -> Json:
 
 
 def _timestamp(moment: float | None) -> str | None:
-    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if moment else None
+    return timestamp(moment) if moment else None

@@ -37,4 +37,5 @@ def _lines(plan: DryRun) -> list[str]:
     lines += [f"Would run: {shlex.join(plan.command)}"] if plan.command else []
     lines += [f"Would run step: {name}" for name in plan.steps]
     lines += [f"Would collect {path}" for path in plan.collect]
+    lines += ["Would save the pod's manifest, events and logs"] if plan.evidence else []
     return [*lines, "Every check passed, and nothing was changed. -o yaml shows the exact specs."]

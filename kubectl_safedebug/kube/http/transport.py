@@ -6,8 +6,8 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
@@ -97,7 +97,18 @@ class Transport:
         return _accepted(response).data
 
     def lines(self, request: Request, deadline: Deadline, silence: float) -> Iterator[bytes]:
-        """Whole lines of an endless answer. Raises Unanswered after `silence` seconds without a byte."""
+        """Whole lines of an endless answer."""
+        rest = b""
+        with closing(self.pieces(request, deadline, silence)) as pieces:
+            for piece in pieces:
+                *whole, rest = (rest + piece).split(b"\n")
+                yield from filter(bytes.strip, whole)
+                if len(rest) > _LONGEST_LINE:
+                    message = f"The answer from {self.connector.description} has a line without end."
+                    raise ConnectionLost(message, CHECK_THE_WAY)
+
+    def pieces(self, request: Request, deadline: Deadline, silence: float) -> Generator[bytes, None, None]:
+        """An answer of any length, as it comes. Raises Unanswered after `silence` seconds without a byte."""
         calls: list[Call] = []
 
         def send(identity: Identity, call: Call) -> urllib3.BaseHTTPResponse:
@@ -107,12 +118,8 @@ class Transport:
         response = _accepted(self.exchange(request, deadline, silence, send))
         try:
             with deadline.cancellation.waking(calls[-1].abandon), self._translating(calls[-1]):
-                rest = b""
-                while chunk := response.read1(1 << 16):
-                    *whole, rest = (rest + chunk).split(b"\n")
-                    yield from filter(bytes.strip, whole)
-                    if len(rest) > _LONGEST_LINE:
-                        raise OSError("the answer has a line without end")
+                while piece := response.read1(1 << 16):
+                    yield piece
         finally:
             response.close()
 

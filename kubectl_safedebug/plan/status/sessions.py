@@ -51,6 +51,16 @@ class FoundSession:
     context: str = ""
 
     @property
+    def reason(self) -> str | None:
+        """What --reason said."""
+        return next((each.marks.reason for each in self.containers if each.marks), None)
+
+    @property
+    def user(self) -> str | None:
+        """Who gave the reason."""
+        return next((each.marks.user for each in self.containers if each.marks), None)
+
+    @property
     def resumable(self) -> bool:
         """One that seems to be starting may well run already, since the status lags."""
         return any(each.live and each.marks and not each.marks.direct for each in self.containers)

@@ -1,0 +1,34 @@
+"""The user's name, for those who later ask who debugged a pod."""
+
+import getpass
+import weakref
+from contextlib import suppress
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import DeadlineExceeded
+from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.errors import ApiError
+from kubectl_safedebug.kube.paths import resource_path
+
+_GROUP = "authentication.k8s.io"
+_SECONDS = 5
+_names: "weakref.WeakKeyDictionary[Client, str]" = weakref.WeakKeyDictionary()
+
+
+def user_name(client: Client, deadline: Deadline) -> str:
+    """As `kubectl auth whoami`. Before Kubernetes 1.28 no cluster tells, and it is `local:` and the login name."""
+    if client not in _names:
+        with suppress(ApiError, DeadlineExceeded):
+            review = {"apiVersion": f"{_GROUP}/v1", "kind": "SelfSubjectReview"}
+            path = resource_path("selfsubjectreviews", group=_GROUP)
+            status = client.send("POST", path, review, deadline.within(_SECONDS), repeatable=True).get("status") or {}
+            if name := (status.get("userInfo") or {}).get("username"):
+                _names[client] = str(name)
+    return _names.get(client) or f"local:{login_name()}"
+
+
+def login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError, ImportError):  # A uid with no entry in /etc/passwd, as in many CI images.
+        return "unknown"

@@ -1,0 +1,139 @@
+"""When a debug session's evidence is saved, and its manifest.json."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from kubectl_safedebug import __version__
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.durations import timestamp
+from kubectl_safedebug.base.errors import Cancelled, SafedebugError
+from kubectl_safedebug.base.text import counted
+from kubectl_safedebug.containers.resources import Resources
+from kubectl_safedebug.evidence.pod_records import PATIENCE, PodRecords, save
+from kubectl_safedebug.kube.whoami import login_name, user_name
+from kubectl_safedebug.launch.chosen_pod import ChosenPod
+from kubectl_safedebug.model.events import Caution, Notice, ignore
+from kubectl_safedebug.model.outcome import CollectedFile
+from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.plan.plans import new_session_id
+from kubectl_safedebug.session.files import Files
+from kubectl_safedebug.transfer.destination import write_failure
+from kubectl_safedebug.transfer.local_tree import LocalTree
+from kubectl_safedebug.transfer.progress import Progress
+
+_SHORTEST_TIME = 60
+"""For all logs of a pod. A short --timeout is meant for the start."""
+
+
+class Evidence:
+    def __init__(self, chosen: ChosenPod, resources: Resources, files: Files, request: Request) -> None:
+        self._chosen, self._resources, self._files, self._request = chosen, resources, files, request
+        self._began = time.time()
+        self._spare_folder = Path(f"safedebug-{chosen.name[:200]}-{new_session_id()}")
+        self._missing: dict[str, str] = {}
+        self._failures: list[SafedebugError] = []
+        self._pod: Pod | None = None
+
+    @property
+    def _folder(self) -> Path:
+        """A run that was refused has no debug session to name it after."""
+        return self._files.folder if self._resources.pod or self._request.collect_to else self._spare_folder
+
+    def save_created_pod(self) -> None:
+        """Before it is deleted."""
+        pod = self._resources.pod
+        if pod and (self._chosen.is_node or pod.name != self._chosen.name):
+            self._save_pod(pod, "evidence" if self._chosen.is_node else "evidence/copy", fresh=False)
+
+    def finish(self, error: BaseException | None) -> list[SafedebugError]:
+        """After the stop, so that no container waits for a long log. Returns the failures."""
+        resources, chosen = self._resources, self._chosen
+        if resources.pod and resources.pod.name == chosen.name:
+            self._save_pod(resources.pod, "evidence", fresh=False)
+        elif not chosen.is_node:
+            try:
+                self._save_pod(chosen.read(Deadline.after(PATIENCE)), "evidence", fresh=True)
+            except SafedebugError as failure:
+                if not resources.pod:
+                    # With no pod there is no evidence, and the run's own error has said why.
+                    return [] if error else [failure]
+                self._missing["evidence/pod.yaml"] = failure.message
+        if self._pod:
+            self._conclude(self._pod, error)
+        return self._failures[:1]
+
+    def _save_pod(self, pod: Pod, folder: str, *, fresh: bool) -> None:
+        self._pod = pod
+        with self._tree() as tree:
+            deadline = Deadline.after(max(self._request.timeout, _SHORTEST_TIME))
+            records = PodRecords(self._resources.client, tree, folder, deadline)
+            records.save_all(pod, self._resources.session, fresh=fresh)
+            self._missing |= records.missing
+
+    @contextmanager
+    def _tree(self) -> Iterator[LocalTree]:
+        progress = Progress("evidence", 0, ignore)
+        try:
+            with LocalTree(self._folder, progress, self._files.collected.append, absolute=False) as tree:
+                yield tree
+        except OSError as error:
+            self._failures.append(write_failure(self._folder, error))
+        except SafedebugError as error:
+            self._failures.append(error)
+
+    def _conclude(self, pod: Pod, error: BaseException | None) -> None:
+        notify, files = self._resources.notify, list({each.local: each for each in self._files.collected}.values())
+        for file in files:
+            # Some file systems have no modes.
+            with suppress(OSError):
+                os.chmod(file.local, os.stat(file.local).st_mode & 0o700)
+        manifest = self._manifest(pod, files, error or next(iter(self._failures), None))
+        with self._tree() as tree:
+            save(tree, "manifest.json", [json.dumps(manifest, indent=2).encode(), b"\n"])
+            notify(
+                Notice(f"Saved the evidence: {self._files.collected[-1].local} lists {counted(len(files), 'file')}.")
+            )
+        for why in dict.fromkeys(self._missing.values()):
+            parts = ", ".join(part for part, reason in self._missing.items() if reason == why)
+            notify(Caution(f"The evidence lacks {parts}: {why}"))
+        notify(
+            Caution(
+                f"Logs and collected files may hold secrets, so only you can read those in {self._folder}. "
+                "Look through them before you share them."
+            )
+        )
+
+    def _manifest(self, pod: Pod, files: list[CollectedFile], error: BaseException | None) -> Json:
+        resources, client = self._resources, self._resources.client
+        stored = next((each.marks.reason for each in resources.containers if each.marks.reason), None)
+        ours = Cancelled() if isinstance(error, KeyboardInterrupt) else error
+        return {
+            "schema": 1,
+            "tool": f"kubectl-safedebug {__version__}",
+            "user": user_name(client, Deadline()),
+            "local_user": login_name(),
+            "reason": self._request.reason or stored,
+            "started": timestamp(self._began),
+            "finished": timestamp(time.time()),
+            "context": client.context,
+            "server": client.server,
+            "namespace": pod.namespace,
+            "pod": pod.name,
+            "uid": pod.uid,
+            "session": resources.session or None,
+            "containers": [{"name": each.name, "role": each.marks.role} for each in resources.containers],
+            # A message may quote the command's output.
+            "error": ours and (ours.code if isinstance(ours, SafedebugError) else type(ours).__name__),
+            "files": [{"path": self._path(each), "bytes": each.bytes, "sha256": each.sha256} for each in files],
+            "missing": [{"part": part, "why": why} for part, why in self._missing.items()],
+        }
+
+    def _path(self, file: CollectedFile) -> str:
+        """From the manifest, so that the folder can be moved. A program may have collected to another one."""
+        path, folder = Path(os.path.abspath(file.local)), os.path.abspath(self._folder)
+        return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
