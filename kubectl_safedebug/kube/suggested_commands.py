@@ -12,6 +12,14 @@ def command_line(subcommand: str, client: Client, pod: Pod, session: str | None 
     return shlex.join([*words, *(() if session is None else ("--session", session)), *more])
 
 
+def debug_line(client: Client, pod: Pod, *options: str) -> str:
+    return shlex.join(["kubectl", "safedebug", f"pod/{pod.name}", *_whereabouts(client, pod), *options])
+
+
+def describe_line(client: Client, pod: Pod) -> str:
+    return shlex.join(["kubectl", "describe", f"pod/{pod.name}", *_whereabouts(client, pod)])
+
+
 def logs_line(client: Client, pod: Pod, container: str, how: Sequence[str] = ("-f",)) -> str:
     return shlex.join(["kubectl", "logs", *how, pod.name, *_whereabouts(client, pod), "-c", container])
 

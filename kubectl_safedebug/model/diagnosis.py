@@ -18,6 +18,19 @@ class ContainerState:
 
 
 @dataclass(frozen=True)
+class Health:
+    """What goes with the findings about an unwell pod."""
+
+    container: str | None = None
+    """The one that is worst off."""
+    log: tuple[str, ...] = ()
+    """Its last lines: of the run that ended last, or else of the one under way."""
+    command: str | None = None
+    purpose: str | None = None
+    """What that command is for."""
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     context: str
     namespace: str
@@ -27,6 +40,7 @@ class Diagnosis:
     host_pod: str | None = None
     containers: tuple[ContainerState, ...] = ()
     forced: bool = False
+    health: Health = Health()
 
     @property
     def ok(self) -> bool:

@@ -11,12 +11,13 @@ from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.launch.permissions import Permission, check_permissions, needed_permissions
 from kubectl_safedebug.launch.preflight import Preflight, check_node, check_pod
 from kubectl_safedebug.model.diagnosis import Diagnosis
-from kubectl_safedebug.model.events import Notify, ignore
+from kubectl_safedebug.model.events import Notice, ignore
 from kubectl_safedebug.model.hooks import Hooks
 from kubectl_safedebug.model.outcome import Finding
-from kubectl_safedebug.model.references import POD, Reference
+from kubectl_safedebug.model.references import NODE, POD
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.operations.targets import pods_to_debug
+from kubectl_safedebug.operations.health import examine
+from kubectl_safedebug.operations.targets import best_pod
 from kubectl_safedebug.virtual.container_states import changed, container_states, frozen_status, loses_targets
 
 _ORDER = ("api", "permissions", "pod-security", "pod", "target", "cluster", "host", "status", "admission", "budget")
@@ -31,8 +32,18 @@ def diagnose(client: Client, request: Request, hooks: Hooks) -> Diagnosis:
     if api.level == "problem":
         return diagnosis
     security = in_background(lambda: _pod_security(client, namespace, deadline))
+    examined, replicas = None, None
     try:
-        diagnosis = _with_preflight(diagnosis, _check(client, reference, request, deadline, notify), request)
+        # The checks' own notices would only repeat the table.
+        if reference.kind is NODE:
+            preflight = check_node(client, reference.name, namespace, request, deadline, ignore)
+        else:
+            pod, replicas = best_pod(client, reference, deadline)
+            if reference.kind is not POD:
+                notify(Notice(f"Using pod {pod.name} of {reference}."))
+            examined = in_background(lambda: examine(client, pod, deadline))
+            preflight = check_pod(client, pod, request, deadline, ignore)
+        diagnosis = _with_preflight(diagnosis, preflight, request)
     except (Cancelled, UsageError):
         raise
     except SafedebugError as error:
@@ -43,15 +54,8 @@ def diagnose(client: Client, request: Request, hooks: Hooks) -> Diagnosis:
         diagnosis = replace(diagnosis, findings=(api, *found))
     findings = [*diagnosis.findings, security.result()]
     findings.sort(key=lambda each: _ORDER.index(each.check) if each.check in _ORDER else len(_ORDER))
-    return replace(diagnosis, findings=tuple(findings))
-
-
-def _check(client: Client, reference: Reference, request: Request, deadline: Deadline, notify: Notify) -> Preflight:
-    """The checks' own notices would only repeat the table."""
-    chosen = pods_to_debug(client, reference, deadline, notify)[0]
-    if chosen.is_node:
-        return check_node(client, chosen.name, chosen.namespace, request, deadline, ignore)
-    return check_pod(client, chosen.read(deadline), request, deadline, ignore)
+    health, symptoms = examined.result() if examined else (diagnosis.health, [])
+    return replace(diagnosis, findings=(*findings, *symptoms, *filter(None, [replicas])), health=health)
 
 
 def _with_preflight(diagnosis: Diagnosis, preflight: Preflight, request: Request) -> Diagnosis:

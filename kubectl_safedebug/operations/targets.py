@@ -10,13 +10,17 @@ from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError
 from kubectl_safedebug.kube.paths import resource_path
+from kubectl_safedebug.kube.suggested_commands import command_line, debug_line
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
-from kubectl_safedebug.model.events import Notice, Notify
+from kubectl_safedebug.model.events import Caution, Notice, Notify
+from kubectl_safedebug.model.outcome import Finding
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.references import DEPLOYMENT, NODE, POD, REPLICA_SET, SERVICE, Reference
 from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.plan.status.health import in_a_word, is_ready, remedy
 from kubectl_safedebug.plan.status.sessions import sessions_in
 
+_MOST_NAMED = 3
 _OPERATORS = {
     "In": "{key} in ({values})",
     "NotIn": "{key} notin ({values})",
@@ -46,12 +50,9 @@ def pods_to_debug(
     namespace = reference.namespace or client.namespace
     if reference.kind in (POD, NODE):
         return [ChosenPod(client, namespace, reference.name, is_node=reference.kind is NODE)]
-    found = pods_of(client, reference, deadline)
     if every:
-        return _living(client, found, f"{reference} in namespace {namespace}", notify)
-    pod = _best(found, reference)
-    notify(Notice(f"Using pod {pod.name} of {reference}."))
-    return [ChosenPod.of(client, pod)]
+        return _living(client, pods_of(client, reference, deadline), f"{reference} in namespace {namespace}", notify)
+    return [ChosenPod.of(client, one_pod(client, reference, deadline, notify))]
 
 
 def selected(client: Client, selector: str | None, deadline: Deadline, notify: Notify) -> list[ChosenPod]:
@@ -60,10 +61,35 @@ def selected(client: Client, selector: str | None, deadline: Deadline, notify: N
 
 
 def one_pod(client: Client, reference: Reference, deadline: Deadline, notify: Notify) -> Pod:
-    pod = _best(pods_of(client, reference, deadline), reference)
+    pod, unready = best_pod(client, reference, deadline)
     if reference.kind is not POD:
         notify(Notice(f"Using pod {pod.name} of {reference}."))
+    if unready:
+        notify(Caution(f"{unready.message} {unready.fix}"))
     return pod
+
+
+def best_pod(client: Client, reference: Reference, deadline: Deadline) -> tuple[Pod, Finding | None]:
+    """A ready one first. The finding names the others that are not ready, since the trouble is likely there."""
+    unready: list[tuple[bool, str, str, str]] = []
+
+    def rank(pod: Pod) -> tuple[bool, bool, bool, str]:
+        if not (_is_over(pod) or is_ready(pod)):
+            way = remedy(pod)
+            options = way.options if way else None
+            command = command_line("doctor", client, pod) if options is None else debug_line(client, pod, *options)
+            unready.append((options is None, pod.name, in_a_word(pod), command))
+        return _is_over(pod), pod.phase != "Running", not is_ready(pod), pod.name
+
+    if (pod := min(pods_of(client, reference, deadline), key=rank, default=None)) is None:
+        raise SafedebugError("no-pods", f"{reference} has no pods.", f"See `kubectl describe {reference}`.")
+    if not (others := sorted(each for each in unready if each[1] != pod.name)):
+        return pod, None
+    named = ", ".join(f"{name} ({state})" for _, name, state, _ in others[:_MOST_NAMED])
+    more = f", and {len(others) - _MOST_NAMED} more" if others[_MOST_NAMED:] else ""
+    message = f"Not ready in {reference}: {named}{more}."
+    fix = f"To debug {'the first' if others[1:] else 'it'}: {others[0][3]}"
+    return pod, Finding("replicas", "warning", message, fix, "not-ready")
 
 
 def with_sessions(client: Client, request: Request, deadline: Deadline) -> list[ChosenPod]:
@@ -151,17 +177,6 @@ def _owned(metadata: Json, owners: set[str]) -> bool:
 
 def _is_over(pod: Pod) -> bool:
     return pod.deleting or pod.phase in ("Succeeded", "Failed")
-
-
-def _best(found: Iterable[Pod], reference: Reference) -> Pod:
-    def rank(pod: Pod) -> tuple[bool, bool, bool, str]:
-        conditions = pod.status.get("conditions") or []
-        ready = any(each.get("type") == "Ready" and each.get("status") == "True" for each in conditions)
-        return _is_over(pod), pod.phase != "Running", not ready, pod.name
-
-    if (pod := min(found, key=rank, default=None)) is None:
-        raise SafedebugError("no-pods", f"{reference} has no pods.", f"See `kubectl describe {reference}`.")
-    return pod
 
 
 def _living(client: Client, found: Iterable[Pod], what: str, notify: Notify) -> list[ChosenPod]:

@@ -21,6 +21,11 @@ def run(call: Invocation) -> int:
         for finding in diagnosis.findings:
             if rest := finding.fix.partition("\n")[2]:
                 call.screen.result(f"\n{rest}")
+        health = diagnosis.health
+        if health.log:
+            call.screen.result("\n  ".join([f"\nThe last lines of {health.container}:", *health.log]))
+        if health.command:
+            call.screen.result(f"\n{health.purpose}:\n  {health.command}")
     return 0 if diagnosis.ok else 1
 
 
@@ -53,4 +58,5 @@ def _document(diagnosis: Diagnosis) -> dict[str, object]:
         "host_pod": diagnosis.host_pod,
         "checks": [{key: value for key, value in vars(each).items() if key != "error"} for each in diagnosis.findings],
         "containers": [asdict(container) for container in diagnosis.containers],
+        "health": asdict(diagnosis.health),
     }
