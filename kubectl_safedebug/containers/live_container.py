@@ -10,7 +10,7 @@ from kubectl_safedebug.base.deadline import Deadline, backoff
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError, UsageError
 from kubectl_safedebug.containers.keeper_link import KeeperLink
 from kubectl_safedebug.containers.remote_command import RemoteCommand, new_nonce
-from kubectl_safedebug.keeper.framing import Input, wrapped
+from kubectl_safedebug.keeper.framing import Entry, Input, wrapped
 from kubectl_safedebug.keeper.marks import Marks
 from kubectl_safedebug.keeper.messages import Allowance
 from kubectl_safedebug.keeper.program import keeper_line
@@ -74,7 +74,7 @@ class LiveContainer:
             pod,
             self.name,
             self.marks.lease or 0,
-            lambda: keeper_line(self.budget.guard(self.marks.budget)),
+            lambda: keeper_line(self.budget.guard(self.marks.budget), in_target=self.marks.in_target),
         )
         answer = link.connect(target_locator(pod, self.marks.target), deadline.within(ATTEMPT_SECONDS), new=new)
         self.pod, self.view, self.link = pod, TargetView.parse(answer), link
@@ -119,7 +119,9 @@ class LiveContainer:
         *,
         stdin: bool = False,
         terminal: tuple[int, int] | None = None,
+        entry: Entry | None = None,
     ) -> RemoteCommand:
+        """With `entry` it runs in the target."""
         link = self._keeper()
         piped: Input = "stream" if link.can_close_stdin else "framed"
         input: Input = "terminal" if terminal else piped if stdin else "none"
@@ -130,7 +132,7 @@ class LiveContainer:
             if link.over:
                 raise self._ended(deadline)
             try:
-                process = self._exec(command, input, terminal, deadline.within(ATTEMPT_SECONDS))
+                process = self._exec(command, input, terminal, entry, deadline.within(ATTEMPT_SECONDS))
                 break
             except SafedebugError as error:
                 # While the keeper can be reached and exec still fails, this is no outage.
@@ -219,13 +221,19 @@ class LiveContainer:
         return self.link
 
     def _exec(
-        self, command: Sequence[str], input: Input, terminal: tuple[int, int] | None, deadline: Deadline
+        self,
+        command: Sequence[str],
+        input: Input,
+        terminal: tuple[int, int] | None,
+        entry: Entry | None,
+        deadline: Deadline,
     ) -> RemoteCommand:
         nonce = new_nonce()
         allowance = self.allowance(deadline)
-        words = wrapped(command, nonce, input, self.view.readable_pid, allowance.ledger if allowance else "-")
+        words = wrapped(command, nonce, input, self.view.readable_pid, allowance.ledger if allowance else "-", entry)
+        container = entry.container if entry else self.name
         stream = open_exec(
-            self._client, self.pod.namespace, self.pod.name, self.name, words, deadline, stdin=True, tty=bool(terminal)
+            self._client, self.pod.namespace, self.pod.name, container, words, deadline, stdin=True, tty=bool(terminal)
         )
         process = RemoteCommand(stream, nonce, input, self._keeper(), self)
         try:

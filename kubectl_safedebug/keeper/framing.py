@@ -2,7 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from kubectl_safedebug.base.programs import load_program
@@ -14,7 +15,7 @@ _LONGEST_VALUE = 12
 _HAS_CHILDREN = re.compile(r"(?![-+;&|)]).*[;&|\n]")
 """A shell line of more than one command. With only one, the shell becomes that command."""
 # A second shell takes the program from a variable, so that `ps` in the pod shows one short line.
-_BOOT = """SAFEDEBUG_WRAPPER=$0 exec sh -c 'eval "$SAFEDEBUG_WRAPPER"' safedebug "$@\""""
+_BOOT = """SAFEDEBUG_WRAPPER=$0 exec {shell} -c 'eval "$SAFEDEBUG_WRAPPER"' safedebug "$@\""""
 
 
 class Mark(NamedTuple):
@@ -23,14 +24,54 @@ class Mark(NamedTuple):
     value: int
 
 
-def wrapped(command: Sequence[str], nonce: str, input: Input, target_pid: int | None, ledger: str = "-") -> list[str]:
+class Entry(NamedTuple):
+    """The way into the target, from a keeper's answer to `tools`."""
+
+    container: str
+    tools: str
+    """The folder of our programs, as the target sees it."""
+    owner: int
+    """The limit on resident memory that marks a process as ours."""
+    variables: Mapping[str, str] = MappingProxyType({})
+
+    @property
+    def shell(self) -> str:
+        return f"{self.tools}/bin/sh"
+
+    def outside(self, path: str) -> str:
+        """One of the debug container's paths, as the target sees it."""
+        return "/".join(self.tools.split("/")[:4]) + path
+
+
+def watchdog(entry: Entry) -> list[str]:
+    program = load_program(__package__, "target_watchdog.sh")
+    return [entry.shell, "-c", _BOOT.format(shell=shlex.quote(entry.shell)), program, entry.tools, str(entry.owner)]
+
+
+def wrapped(
+    command: Sequence[str],
+    nonce: str,
+    input: Input,
+    target_pid: int | None,
+    ledger: str = "-",
+    entry: Entry | None = None,
+) -> list[str]:
     """`ledger` is the guard's file, which holds the hard limits."""
     program = load_program(__package__, "wrapper.sh")
     match command:
         case ["sh" | "/bin/sh" as shell, "-c", line, *arguments] if input != "terminal" and _HAS_CHILDREN.match(line):
             program = f"SAFEDEBUG_REAPER={shlex.quote(load_program(__package__, 'reaper.sh'))}\n{program}"
             command = [shell, "-c", f'eval "$SAFEDEBUG_REAPER"; {line}', *arguments]
-    return ["sh", "-c", _BOOT, program, nonce, input, str(target_pid or "-"), ledger, *command]
+    if entry is None:
+        return ["sh", "-c", _BOOT.format(shell="sh"), program, nonce, input, str(target_pid or "-"), ledger, *command]
+    if command[:2] == ["sh", "-c"] and len(command) == 3:
+        # Or its errors would begin with the long path of our shell.
+        command = [*command, "sh"]
+    variables = [f"{name}={value}" for name, value in entry.variables.items()]
+    ledger = ledger if ledger == "-" else entry.outside(ledger)
+    program = f"{load_program(__package__, 'target_wrapper.sh')}\n{program}"
+    own = [entry.tools, str(entry.owner), *variables, "--", nonce, input, str(target_pid or "-"), ledger]
+    return [entry.shell, "-c", _BOOT.format(shell=shlex.quote(entry.shell)), program, *own, *command]
 
 
 def framed(data: bytes) -> bytes:

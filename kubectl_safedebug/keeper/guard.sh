@@ -13,12 +13,13 @@ _keeper=$1 _keeper_born=$2 _container=$3 _ledger=$4 _core="$1 $7 $PPID $$"
 . ./processes.sh
 . ./guard_usage.sh
 . ./guard_pause.sh
+. ./guard_target.sh
 
 _plenty=1000000000
 _memory=0 _stored=0 _rate=0 _data_limit=0 _file_limit=0 _measured=0 _written=0 _logged=0 _was_dirty=0 _told=0
 _memory_spared=$_least _disk_spared=0 _crowded='' _overrun=- _detached='' _paused='' _stopped='' _listed='' _spared=''
 _parents='' _others='' _leader='' _cpus=- _page='' _app='' _safe='' _allowed='' _timers=0 _touched=''
-_pinned='' _was_pinned='' _processors='' _forks='' _has_work='' _active=0 _slowest=50
+_pinned='' _was_pinned='' _processors='' _forks='' _has_work='' _active=0 _slowest=50 _looks_often=1
 
 # nap MILLISECONDS: a message ends it early, and is left in $_message.
 if echo | read -rt 0.5 _; then
@@ -124,9 +125,9 @@ measure_disk() {
 # Walking the files costs much, so between two walks our dirty pages stand in for what was written.
 # An emptyDir may be in memory, whatever its medium says, and then its pages are shared ones.
 check_disk() {
-  _value=$((_own_dirty + _own_shared))
+  _value=$((_own_dirty + _own_shared - _target_files))
   _written=$((_written + (_value > _was_dirty ? _value - _was_dirty : 0))) _was_dirty=$_value
-  _stored=$((_measured + _written + _logged))
+  _stored=$((_measured + _written + _logged + _target_written))
   if [ $((_stored + _their_disk)) -gt "$_disk_max" ] && [ "$_stored" -gt $((_disk_spared + 256)) ]; then
     resume_work
     pause_work all
@@ -143,7 +144,7 @@ check_disk() {
 }
 
 judge_disk() {
-  _stored=$((_measured + _logged))
+  _stored=$((_measured + _logged + _target_written))
   [ "$_stored" -ge "$_disk_spared" ] || _disk_spared=$_stored
   { [ $((_stored + _their_disk)) -gt "$_disk_max" ] && [ "$_stored" -gt $((_disk_spared + 256)) ]; } || return
   stop_work disk $((_stored + _their_disk)) "$_disk_max"
@@ -231,8 +232,9 @@ throttle() {
 }
 
 count_own_cpu() {
+  [ -z "$_owner" ] || count_target_cpu
   _cpu=$_spent
-  [ -z "$_own_counter" ] || read_cpu "$_own_counter"
+  if [ "$_own_counter" ] && read_cpu "$_own_counter"; then _cpu=$((_cpu + _target_cpu)); fi
   _used=$((_cpu - _spent)) _spent=$_cpu
 }
 
@@ -275,6 +277,8 @@ if [ "$_disk_max" ]; then
   read_disk
   _disk_before=$_sum
 fi
+find_owner
+[ -z "$_owner" ] || _noise=$((_noise * 2))
 find_cpu_counter $$
 _own_counter=$_counter
 [ "$_own_counter" ] || _noise=-1
@@ -294,10 +298,10 @@ while :; do
   count_own_cpu
   _idle=$((_idle + _nap)) _napped=$_nap
   if [ "$_used" -le "$_noise" ] && [ "$_nap" = "$_slowest" ] && [ "$_idle" -lt 1000 ] &&
-    [ "$_memory" -le "$_least" ] && [ -z "$_message$_paused" ]; then continue; fi
+    [ "$_memory" -le "$_least" ] && [ -z "$_message$_paused$_target_ran" ]; then continue; fi
   clock
   _idle=0 _busy=''
-  [ "$_used" -le "$_noise" ] || _touched=1 _active=$_ms
+  { [ "$_used" -le "$_noise" ] && [ -z "$_target_ran" ]; } || _touched=1 _active=$_ms
   if [ $((_used * 4)) -ge $((_nap * 1000)) ] || [ "$_ms" -lt "$_alert" ]; then
     _busy=1 _nap=$_quickest
   else

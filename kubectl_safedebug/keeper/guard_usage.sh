@@ -65,6 +65,7 @@ read_application() {
   _app=''
   if [ "$_app_cgroup" ]; then
     read_memory "$_app_cgroup" || return
+    _held=$((_held > _target_memory ? _held - _target_memory : 0))
   else
     { [ "$_target" ] && [ -z "$_host_pid" ] && [ -d "/proc/$_target" ]; } || return
     [ "$_page" ] || find_page_size
@@ -77,7 +78,9 @@ read_application() {
 }
 
 read_own_memory() {
-  read_memory "$_container" || { [ "$_page" ] || find_page_size; members; sum_memory; }
+  [ -z "$_owner" ] || measure_in_target
+  read_memory "$_container" || { [ "$_page" ] || find_page_size; in_container; sum_memory; }
+  _held=$((_held + _target_memory)) _shared=$((_shared + _target_files))
 }
 
 disk_usage() {

@@ -1,6 +1,6 @@
 # shellcheck shell=sh source-path=SCRIPTDIR
 # The main process of each container. It ends by itself: on `stop`, after the lease, at the TTL, or on SIGTERM.
-# bootstrap.sh runs it, with guard.sh in $_guard if there is a budget to hold.
+# bootstrap.sh runs it, with guard.sh in $_guard if there is a budget to hold, and target_tools.sh if we enter the target.
 #
 # A client attaches and writes lines of `VERB TOKEN ARGUMENT .`; the dot proves that a line is whole. Answers go to
 # stderr as `safedebug: VERB TOKEN ...`. Every verb may be repeated. Containers outlive releases, so verbs are only added.
@@ -23,7 +23,10 @@ _keeper=$$ _timer=$! _reader='' _job='' _started='' _last='' _wrappers='' _sessi
 
 renew() { clock; _expiry=$((_now + SAFEDEBUG_LEASE)); }
 # shellcheck disable=SC3013
-ours() { [ "$1" -gt 1 ] && [ "/proc/$1/ns/mnt" -ef /proc/self/ns/mnt ]; }
+ours() {
+  [ "$1" -gt 1 ] || return
+  [ "/proc/$1/ns/mnt" -ef /proc/self/ns/mnt ] || { [ "$_owner" ] && find_in_target && among "$1" "$_in_target"; }
+}
 signal_keeper() { for _ in 1 2 3; do kill "-$1" "$_keeper"; pause; done; }
 # The first newline wakes it, so that no timeout of its own can cut the message.
 tell_guard() { [ -z "$_guarding" ] || printf '\n%s\n' "$*" >&6; }
@@ -194,6 +197,7 @@ listen() {
         ;;
       flush) if [ "$_job" ]; then halt TERM "$_argument" members; fi ;;
       check) if [ "$_guarding" ]; then tell_guard check "$_token"; continue; fi ;;
+      tools) eval "$_target_tools"; continue ;;
       typed) tell_guard wake; continue ;;
       hold) exec 5</dev/null ;;
       here | ping) ;;
@@ -242,6 +246,7 @@ leave() {
 inspect "$_keeper"
 _keeper_born=$_born
 find_container
+find_owner
 note_shm
 renew
 _end=$((${_began%.*} + SAFEDEBUG_TTL))

@@ -36,6 +36,8 @@ class Marks:
     reason: str | None = None
     user: str | None = None
     """Who gave the reason."""
+    in_target: bool = False
+    """Whether it also runs commands in its target."""
 
     @property
     def direct(self) -> bool:
@@ -54,6 +56,7 @@ class Marks:
             "BUDGET": self.budget,
             "REASON": self.reason,
             "USER": self.user,
+            "IN_TARGET": 1 if self.in_target else None,
             "KEEPER": None if self.direct else load_program(__package__, "bootstrap.sh"),
         }
         return [
@@ -84,7 +87,8 @@ def read_marks(spec: Json) -> Marks | None:
     except ValueError:
         return None
     texts = {key.lower(): values.get(key) for key in ("TARGET", "COMMAND", "BUDGET", "REASON", "USER")}
-    return Marks(values["SESSION"], values["ROLE"], values["NAME"], lease=lease, ttl=ttl, **texts)
+    session, role, name = (values[key] for key in ("SESSION", "ROLE", "NAME"))
+    return Marks(session, role, name, lease=lease, ttl=ttl, in_target="IN_TARGET" in values, **texts)
 
 
 def is_disposable(pod: Pod, session: str) -> bool:

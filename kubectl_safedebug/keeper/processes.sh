@@ -57,8 +57,32 @@ find_cgroup() {
   return 1
 }
 
-# Every process of the container, as $_container knows them: by its cgroup, its mounts, or not at all.
+# In the target, cgroup and mounts are the application's. What we start there has $_owner as its limit on resident
+# memory, which Linux ignores, passes on to every child and shows to all.
+find_owner() { _owner=${SAFEDEBUG_IN_TARGET:+$((1099511627776 + _keeper_born % 262144 * 4194304 + _keeper))}; }
+
+# Sets $_in_target. Only the guard looks so often that the same PIDs are the same processes.
+find_in_target() {
+  set -- /proc/[0-9]*
+  [ "$*" != "$_known_pids" ] || return 0
+  _known_pids=${_looks_often:+$*} _in_target=''
+  # shellcheck disable=SC2013
+  for _each in $(grep -l " $((_owner * 1024)) " /proc/[0-9]*/limits); do
+    _each=${_each#/proc/} _in_target="$_in_target ${_each%/*}"
+  done
+  below $_in_target
+  for _each in $_pids; do among "$_each" "$_in_target" || _in_target="$_in_target $_each"; done
+}
+
+# Every process of ours, in the container and in the target.
 members() {
+  [ -z "$_owner" ] || find_in_target
+  in_container
+  _pids="$_pids$_in_target"
+}
+
+# As $_container knows them: by its cgroup, its mounts, or not at all.
+in_container() {
   case $_container in
     /*) in_cgroup "$_container" ;;
     mounts)

@@ -41,7 +41,7 @@ class GuardSettings:
     """The pod's, if the budget follows the application."""
 
 
-def keeper_line(guard: GuardSettings | None) -> bytes:
+def keeper_line(guard: GuardSettings | None, *, in_target: bool = False) -> bytes:
     variables = {"guard": "", "metered": "", "ledger_name": ""}
     if guard:
         prefix = f".safedebug-{guard.pod_uid[:8]}-"
@@ -50,6 +50,9 @@ def keeper_line(guard: GuardSettings | None) -> bytes:
             "metered": "" if guard.disk_max is None else "1",
             "ledger_name": f"{prefix}{guard.container}.budget",
         }
+    if in_target:
+        variables["shim"] = load_program(__package__, "tool_shim.sh")
+        variables["target_tools"] = load_program(__package__, "target_tools.sh")
     text = f"{_assignments(variables)}\n{load_program(__package__, 'keeper.sh')}"
     # Only ASCII has the same length in every shell and locale.
     escaped = text.replace("\\", "\\\\").replace("\n", "\\n").encode()

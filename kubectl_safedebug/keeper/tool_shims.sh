@@ -54,6 +54,9 @@ link_tool() {
   for _folder in $PATH; do [ ! -x "$_folder/$3" ] || break; done
   unset IFS
   _file=$(readlink -f "$_folder/$3")
+  # Some builds of coreutils are scripts that name one program.
+  read -r _line _ <"$_file"
+  case $_line in '#!'*) link_tool "$1" "$2" "${_line##*/}"; return ;; esac
   case $("$_loader" --list "$_file" 2>&1) in
     *libc.*) _kind=dynamic; ln -sf "$2$_loader" "$1/loader/$3" ;;
     *) _kind=static ;;

@@ -12,7 +12,7 @@ from kubectl_safedebug.keeper.program import LEAST_MEMORY, GuardSettings
 from kubectl_safedebug.model.outcome import Budget, Finding
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan.resource_limits import PodLimits, memory_room, pod_limits, size_limit
+from kubectl_safedebug.plan.resource_limits import PodLimits, memory_room, pod_limits, size_limit, within_container
 
 RESOURCES = ("memory", "disk", "cpu")
 SHARE_OF_FREE = 2 / 5
@@ -67,15 +67,19 @@ def shown(resource: str, amount: float) -> str:
 class ContainerBudget:
     """For one container of ours. Only an ephemeral one has an application to protect."""
 
-    def __init__(self, pod: Pod, spec: Json, target: str | None, *, ephemeral: bool) -> None:
-        self._pod, self._spec = pod, spec
+    def __init__(self, pod: Pod, spec: Json, marks: Marks, *, ephemeral: bool) -> None:
+        self._pod, self._spec, target = pod, spec, marks.target
         self.limits = pod_limits(pod) if ephemeral else PodLimits()
         self._ephemeral = ephemeral
         self._room = memory_room(pod, target) if target and self.limits.memory else None
+        self._in_target: list[Json] = []
+        """The volumes that commands in the target can write to."""
+        if target and marks.in_target and ephemeral:
+            unlimited, self.limits = not self.limits.memory, within_container(self.limits, pod, target)
+            self._room = self.limits.memory if unlimited else self._room and min(self._room, self.limits.memory)
+            self._in_target = list(_writable_volumes(pod, pod.container(target) or {}).values())
         self._blind_share = min(self.limits.memory / 8, _LARGEST_BLIND_SHARE)
-        volumes = {volume["name"]: volume for volume in pod.spec.get("volumes") or []}
-        mounts = [mount for mount in spec.get("volumeMounts") or [] if not mount.get("readOnly")]
-        self._writable = {posixpath.normpath(each["mountPath"]): volumes.get(each["name"], {}) for each in mounts}
+        self._writable = _writable_volumes(pod, spec)
         self._empty_dirs: dict[str, Json] = {
             path: volume["emptyDir"] or {} for path, volume in self._writable.items() if "emptyDir" in volume
         }
@@ -83,12 +87,13 @@ class ContainerBudget:
     @classmethod
     def of(cls, pod: Pod, name: str, marks: Marks) -> "ContainerBudget":
         ephemeral = any(each["name"] == name for each in pod.ephemeral_containers)
-        return cls(pod, pod.container(name) or {"name": name}, marks.target, ephemeral=ephemeral)
+        return cls(pod, pod.container(name) or {"name": name}, marks, ephemeral=ephemeral)
 
     @property
     def safe(self) -> dict[str, float | None]:
         """The most that `auto` can turn out to be. None where the pod has no such limit."""
         volumes = [size_limit(each) * SHARE_OF_FREE for each in self._empty_dirs.values() if self._ephemeral]
+        volumes += [size_limit(each.get("emptyDir") or {}) * SHARE_OF_LIMIT for each in self._in_target]
         return {
             "memory": self._room * SHARE_OF_FREE if self._room else self._blind_share or None,
             "disk": min(filter(None, [self.limits.disk * SHARE_OF_LIMIT, *volumes]), default=None),
@@ -224,6 +229,12 @@ def over_budget(container: str, resource: str, used: int, allowed: int) -> Safed
 def ways_on(resource: str) -> str:
     option = "--max-disk" if resource == "disk" else "--max-memory"
     return f"Debug a copy with --copy-to NAME, or raise {option}, with --force if that is more than is safe."
+
+
+def _writable_volumes(pod: Pod, container: Json) -> dict[str, Json]:
+    volumes = {volume["name"]: volume for volume in pod.spec.get("volumes") or []}
+    mounts = [mount for mount in container.get("volumeMounts") or [] if not mount.get("readOnly")]
+    return {posixpath.normpath(each["mountPath"]): volumes.get(each["name"], {}) for each in mounts}
 
 
 def _budget_name(resource: str) -> str:

@@ -47,7 +47,7 @@ def planned_containers(setting: Setting, existing: Json | None = None) -> tuple[
 
 
 def _planned(setting: Setting, spec: Json, marks: Marks, ready: str | None = None) -> PlannedContainer:
-    budget = ContainerBudget(setting.pod, spec, marks.target, ephemeral=setting.ephemeral)
+    budget = ContainerBudget(setting.pod, spec, marks, ephemeral=setting.ephemeral)
     return PlannedContainer(spec, marks, budget, ready)
 
 

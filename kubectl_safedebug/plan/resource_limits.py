@@ -1,6 +1,6 @@
 """A pod's limits as the kubelet applies them. An ephemeral container has none of its own, and lives under these."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from kubectl_safedebug.base.quantities import parse_quantity
 from kubectl_safedebug.model.pod import Json, Pod
@@ -31,6 +31,12 @@ def memory_room(pod: Pod, target: str) -> float | None:
     limits = [_limit(pod, each, "memory") for each in beside if each["name"] != target]
     room = pod_limits(pod).memory - sum(limits)
     return room if all(limits) and room > 0 else None
+
+
+def within_container(limits: PodLimits, pod: Pod, name: str) -> PodLimits:
+    """What runs in one of the pod's own containers is under that one's limits too."""
+    own = (_limit(pod, pod.container(name) or {}, each) for each in ("memory", "ephemeral-storage", "cpu"))
+    return PodLimits(*(min(filter(None, pair), default=0) for pair in zip(astuple(limits), own, strict=True)))
 
 
 def size_limit(empty_dir: Json) -> float:

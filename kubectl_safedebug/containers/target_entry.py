@@ -1,0 +1,60 @@
+"""Getting a debug container ready to run commands in its target: our programs for it, and a watchdog in it."""
+
+from contextlib import closing
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.base.text import last_lines
+from kubectl_safedebug.containers.live_container import ATTEMPT_SECONDS, LiveContainer
+from kubectl_safedebug.keeper.framing import Entry, watchdog
+from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.streams.stream import open_exec
+
+_WATCHING = b"watching\n"
+_INSTEAD = "Or drop --in-target, and use $TARGET_ROOT."
+
+
+class OtherUser(SafedebugError):
+    """An exec into the target may not read our container's files."""
+
+
+def enter_target(client: Client, debug: LiveContainer, deadline: Deadline) -> Entry:
+    target = debug.marks.target or ""
+    if debug.view.pid is None:
+        raise _failure(target, f"its processes are not visible from {debug.name}.", "Check that it runs.")
+    match debug.ask("tools", "-", deadline):
+        case [tools, owner, watched_by] if owner.isdecimal():
+            entry = Entry(target, tools, int(owner))
+        case [_, "room"]:
+            raise _failure(target, f"{debug.name} can write nowhere but in volumes.", "Use an image with a /tmp.")
+        case answer:
+            raise _failure(target, f"the debug image has no `{answer[-1]}`.", "Use one with busybox or coreutils.")
+    if watched_by == "-":
+        _start_watchdog(client, debug, entry, deadline.within(ATTEMPT_SECONDS))
+    return entry
+
+
+def _start_watchdog(client: Client, debug: LiveContainer, entry: Entry, deadline: Deadline) -> None:
+    """It outlasts the stream. As the first exec there, it also shows whether any can work."""
+    pod, said = debug.pod, b""
+    stream = open_exec(
+        client, pod.namespace, pod.name, entry.container, watchdog(entry), deadline, stdin=False, tty=False
+    )
+    with closing(stream):
+        while item := stream.read(deadline):
+            if _WATCHING in (said := said + item[1]):
+                return
+        words = last_lines(said, 2) or stream.failure
+    if "permission denied" not in words.lower():
+        raise _failure(entry.container, f"our shell did not start there: {words}", "Try another debug image.")
+    raise _failure(
+        entry.container,
+        f"it may not read the files of {debug.name}, which must have the uid and gid that {entry.container} started "
+        f"with, and no capability that it lacks. The runtime said: {words}",
+        "If it started as root and gave that up, use --run-as 0:0.",
+        OtherUser,
+    )
+
+
+def _failure(target: str, why: str, fix: str, kind: type[SafedebugError] = SafedebugError) -> SafedebugError:
+    return kind("cannot-enter-target", f"Nothing can be run in {target}: {why}", f"{fix} {_INSTEAD}")
