@@ -20,12 +20,14 @@ class _Common(TypedDict, total=False):
     as_user: str | None
     as_groups: Sequence[str]
     as_uid: str | None
+    as_user_extra: Sequence[str]
     certificate_authority: PathLike[str] | str | None
     client_certificate: PathLike[str] | str | None
     client_key: PathLike[str] | str | None
     insecure_skip_tls_verify: bool | None
     tls_server_name: str | None
     request_timeout: float
+    transport: str
     chunk_size: int
     api_client: Any
 

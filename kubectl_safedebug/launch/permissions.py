@@ -1,31 +1,36 @@
-"""Every permission that a run needs, asked for before the first write."""
+"""Every permission that a run needs, asked for before the first write.
 
-import re
+An access review is advice, and the real request is the authority. So exec and attach are tried instead of reviewed,
+and a review's no to another subresource is tried too: some gateways review as if there were no subresources.
+"""
+
 import threading
 import weakref
 from collections.abc import Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from kubectl_safedebug.base.background import in_background
 from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, DeadlineExceeded, SafedebugError
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError
+from kubectl_safedebug.kube.paths import resource_path
+from kubectl_safedebug.kube.streams.status import LacksVerb
+from kubectl_safedebug.kube.streams.stream import uses_kubectl
+from kubectl_safedebug.launch.stream_check import StreamUse, stream_use, try_stream
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.outcome import Finding
 from kubectl_safedebug.model.request import Request
-
-_NEEDS_CREATE_TOO = 35
-"""A websocket needs `get` on its subresource, and from this minor version on also `create`."""
 
 
 class Permission(NamedTuple):
     verb: str
     resource: str
     name: str | None = None
+    stream: StreamUse | None = None
 
     def __str__(self) -> str:
         return f"{self.verb} {self.resource}"
@@ -37,8 +42,9 @@ _answers: "weakref.WeakKeyDictionary[Client, dict[tuple[str, Permission], Future
 )
 
 
-def stream_permissions(pod: str, subresources: Sequence[str]) -> list[Permission]:
-    return [Permission(verb, f"pods/{each}", pod) for each in subresources for verb in ("get", "create")]
+def stream_permissions(pod: str, subresources: Sequence[str], request: Request | None = None) -> list[Permission]:
+    uses = [stream_use(each, request or Request()) for each in subresources]
+    return [Permission("create", f"pods/{each.subresource}", pod, each) for each in uses]
 
 
 def needed_permissions(name: str, request: Request, *, node: bool = False) -> list[Permission]:
@@ -54,32 +60,37 @@ def needed_permissions(name: str, request: Request, *, node: bool = False) -> li
     if not needs.creates_pod or request.replace:
         permissions.append(Permission("patch", "pods/ephemeralcontainers", where))
     if needs.keepers or request.attach:
-        permissions += stream_permissions(where, ("attach", "exec") if needs.keepers else ("attach",))
+        permissions += stream_permissions(where, ("attach", "exec") if needs.keepers else ("attach",), request)
     if needs.log:
         permissions.append(Permission("get", "pods/log", where))
     return permissions
 
 
 def check_permissions(client: Client, namespace: str, permissions: Sequence[Permission], deadline: Deadline) -> Finding:
-    asked = [(permission, _ask_for_namespace(client, namespace, permission, deadline)) for permission in permissions]
-    answers = {permission: future.result() for permission, future in asked}
-    # A Role may be limited to some pods by name.
-    by_name = {
-        permission: in_background(
-            partial(pods.allowed, client, permission.verb, permission.resource, namespace, permission.name, deadline)
-        )
-        for permission, answer in answers.items()
-        if not answer and permission.name
-    }
-    answers |= {permission: future.result() for permission, future in by_name.items()}
-    missing = [permission for permission, answer in answers.items() if answer is False]
-    if missing and all(_only_for_newer(permission) for permission in missing) and not _is_newer(client, deadline):
-        missing = []
+    checks = {each: in_background(partial(_granted, client, namespace, each, deadline)) for each in permissions}
+    missing, refusals, unknown = list[Permission](), list[SafedebugError](), False
+    for permission, check in checks.items():
+        try:
+            if (answer := check.result()) is False:
+                missing.append(permission)
+            unknown |= answer is None
+        except LacksVerb:
+            # A websocket needs `get`, and from Kubernetes 1.35 also `create`.
+            missing += [permission._replace(verb="get")] if client.settings.transport == "websocket" else []
+            missing.append(permission)
+        except (Cancelled, ConnectionLost, DeadlineExceeded):
+            raise
+        except SafedebugError as error:
+            refusals.append(error)
     if missing:
         return refusal(namespace, missing)
-    if None in answers.values():
+    if refusals:
+        return Finding.problem("permissions", refusals[0])
+    if unknown:
         return Finding("permissions", "skipped", "The cluster would not say which permissions we have.")
-    return Finding("permissions", "ok", "Every permission that is needed is granted.")
+    streams = [each.stream.subresource for each in permissions if each.stream]
+    how = " Streams go through kubectl." if any(uses_kubectl(client, namespace, each) for each in streams) else ""
+    return Finding("permissions", "ok", f"Every permission that is needed is granted.{how}")
 
 
 def require_permissions(client: Client, namespace: str, permissions: Sequence[Permission], deadline: Deadline) -> None:
@@ -89,7 +100,7 @@ def require_permissions(client: Client, namespace: str, permissions: Sequence[Pe
 
 def refusal(namespace: str, missing: Sequence[Permission]) -> Finding:
     verbs: dict[str, list[str]] = {}
-    for permission in dict.fromkeys(permission._replace(name=None) for permission in missing):
+    for permission in dict.fromkeys(Permission(each.verb, each.resource) for each in missing):
         verbs.setdefault(permission.resource, []).append(permission.verb)
     rules = "".join(
         f'\n- apiGroups: [""]\n  resources: [{resource}]\n  verbs: [{", ".join(names)}]'
@@ -122,12 +133,31 @@ def _ask_for_namespace(
         return known[key]
 
 
-def _only_for_newer(permission: Permission) -> bool:
-    return permission.verb == "create" and permission.resource in ("pods/attach", "pods/exec")
+def _granted(client: Client, namespace: str, permission: Permission, deadline: Deadline) -> bool | None:
+    """None if the cluster would not say."""
+    verb, resource, name, stream = permission
+    if stream and name:
+        return try_stream(client, namespace, name, stream, deadline) or None
+    answer = _ask_for_namespace(client, namespace, permission, deadline).result()
+    if answer or not name:
+        return answer
+    # A Role may be limited to some pods by name.
+    answer = pods.allowed(client, verb, resource, namespace, name, deadline)
+    if answer is False and "/" in resource:
+        return _is_let_through(
+            client, resource_path("pods", namespace, name, resource.partition("/")[2]), verb, deadline
+        )
+    return answer
 
 
-def _is_newer(client: Client, deadline: Deadline) -> bool:
-    with suppress(ApiError):
-        if found := re.match(r"v1\.([0-9]+)", str(client.get("/version", deadline).get("gitVersion"))):
-            return int(found[1]) >= _NEEDS_CREATE_TOO
+def _is_let_through(client: Client, path: str, verb: str, deadline: Deadline) -> bool:
+    """By the request itself, made so that it changes nothing and reads next to nothing."""
+    try:
+        if verb == "patch":
+            kind, query = "application/json-patch+json", {"dryRun": "All"}
+            client.send("PATCH", path, [], deadline, query=query, content_type=kind, repeatable=True)
+        else:
+            client.get_bytes(path, deadline, query={"limitBytes": "1"})
+    except ApiError as error:
+        return error.status not in (401, 403)
     return True

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 DEFAULT_IMAGE = "busybox:1.37.0"
 PROFILES = ("auto", "general", "baseline", "restricted", "netadmin", "sysadmin", "legacy")
+TRANSPORTS = ("auto", "websocket", "kubectl")
 
 SUBCOMMANDS = ("debug", "list", "resume", "stop", "doctor", "repair", "completion")
 _ON_A_CLUSTER = SUBCOMMANDS[:-1]
@@ -70,6 +71,7 @@ class Cluster(NamedTuple):
     as_user: Annotated[Text, CLUSTER("text", "USER", "User to impersonate", name="as")] = None
     as_groups: Annotated[Texts, CLUSTER("list", "GROUP", "Group to impersonate", name="as-group")] = ()
     as_uid: Annotated[Text, CLUSTER("text", "UID", "UID to impersonate")] = None
+    as_user_extra: Annotated[Texts, CLUSTER("list", "K=V", "Extra field to impersonate")] = ()
     certificate_authority: Annotated[Text, CLUSTER("text", "FILE", "CA certificates to trust")] = None
     client_certificate: Annotated[Text, CLUSTER("text", "FILE", "Client certificate")] = None
     client_key: Annotated[Text, CLUSTER("text", "FILE", "Its private key")] = None
@@ -78,6 +80,10 @@ class Cluster(NamedTuple):
     request_timeout: Annotated[float, CLUSTER("duration", "TIME", "For one request, never a watch or stream (30s)")] = (
         30
     )
+    transport: Annotated[
+        str,
+        CLUSTER("text", "NAME", "For streams: auto (default), websocket or kubectl", choices=TRANSPORTS),
+    ] = "auto"
     chunk_size: Annotated[int, CLUSTER("number", "N", "Items in one page of a list (500)")] = 500
     api_client: Annotated[Any, CLUSTER("object")] = None
 
@@ -232,6 +238,10 @@ class Request(NamedTuple):
     @property
     def steps(self) -> "tuple[Step, ...]":
         return tuple(self.script.steps) if self.script else ()
+
+    @property
+    def transport(self) -> str:
+        return self.cluster.transport
 
     @property
     def clusters(self) -> list[Cluster]:

@@ -10,7 +10,6 @@ from kubectl_safedebug.containers.stopping import reach, stop_keeper
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
-from kubectl_safedebug.launch.permissions import require_permissions, stream_permissions
 from kubectl_safedebug.model.events import Caution, Notice
 from kubectl_safedebug.model.hooks import Hooks
 from kubectl_safedebug.model.pod import Pod
@@ -62,9 +61,6 @@ def _stop_one(client: Client, pod: Pod, session: FoundSession, deadline: Deadlin
         pods.delete_pod(client, pod, deadline)
         hooks.notify(Notice(f"Stopped debug session {session.id}, and deleted its pod {pod.name}."))
         return session
-    require_permissions(
-        client, pod.namespace, stream_permissions(pod.name, ("attach",)) if session.resumable else [], deadline
-    )
     direct = []
     for each in session.containers:
         if each.marks is None or not each.live:

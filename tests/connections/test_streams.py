@@ -1,9 +1,10 @@
-"""Exec on a real container, through the proxy."""
+"""Exec on a real container, through the proxy, over each transport."""
 
 import hashlib
 import random
 import threading
 import time
+from functools import partial
 
 import pytest
 
@@ -18,6 +19,16 @@ from tests.support.cluster import rule
 pytestmark = pytest.mark.streams
 
 LONGER_THAN_A_DEAD_PEER_GETS = 27
+
+
+@pytest.fixture(params=["websocket", "kubectl"])
+def transport(request):
+    return request.param
+
+
+@pytest.fixture
+def make_client(make_client, transport):
+    return partial(make_client, transport=transport)
 
 
 @pytest.fixture
@@ -41,9 +52,9 @@ def test_streams_stay_apart_and_the_exit_code_arrives(start):
     assert drained(start("printf 'a+b &ü\\0'; echo err >&2; exit 3")) == (3, "a+b &ü\0".encode(), b"err\n")
 
 
-def test_input_can_be_ended_exactly_where_the_protocol_allows(start, cluster, deadline):
+def test_input_can_be_ended_exactly_where_the_protocol_allows(start, cluster, transport, deadline):
     stream = start("cat", stdin=True)
-    assert stream.can_close_stdin == (cluster.minor >= 30)
+    assert stream.can_close_stdin == (transport == "kubectl" or cluster.minor >= 30)
     stream.write(b"hello", deadline)
     assert stream.read(deadline) == (1, b"hello")
     stream.close_stdin(deadline)
@@ -117,9 +128,12 @@ def test_a_refused_upgrade_names_the_proxy(start, proxy, fault):
     assert caught.value.code == "upgrade-refused" and f"proxy on the way to {proxy.url}" in caught.value.message
 
 
-def test_a_user_with_only_create_is_told_of_the_missing_get(start, make_client, make_user, shared_pod):
-    user = make_user(rule("pods/exec", "create"), namespace=shared_pod.namespace)
-    with pytest.raises(ApiError, match="You lack `get` on pods/exec"):
+def test_a_user_with_only_the_other_transports_verb_is_told_of_the_missing_one(
+    start, make_client, make_user, shared_pod, transport
+):
+    needed, other = ("get", "create") if transport == "websocket" else ("create", "get")
+    user = make_user(rule("pods/exec", other), namespace=shared_pod.namespace)
+    with pytest.raises(ApiError, match=f"You lack `{needed}` on pods/exec"):
         start("true", client=make_client(user))
 
 

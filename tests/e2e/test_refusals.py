@@ -96,11 +96,11 @@ def test_a_pod_that_is_still_starting_gets_nothing_until_it_has(cli, cluster, ma
     [
         (
             [rule("pods", "get"), rule("pods/ephemeralcontainers", "patch"), rule("pods/attach", "get create")],
-            ["get pods/exec"],
+            ["create pods/exec"],
         ),
         (
             [rule("configmaps", "get")],
-            ["get pods,", "patch pods/ephemeralcontainers", "get pods/attach", "get pods/exec"],
+            ["get pods,", "patch pods/ephemeralcontainers", "create pods/attach", "create pods/exec"],
         ),
     ],
 )

@@ -8,6 +8,7 @@ from tests.support.proxy import first_of, response
 
 _REASONS = {409: "Conflict", 410: "Expired", 429: "TooManyRequests", 500: "InternalError", 504: "Timeout"}
 CLOSE_FRAME = b"\x88\x02\x03\xe8"
+_SPDY_GOAWAY = b"\x80\x03\x00\x07\x00\x00\x00\x08" + bytes(8)
 
 
 def status_body(status, message="injected trouble", **fields):
@@ -170,6 +171,7 @@ def close_politely_after(marker):
     """A proper close frame in place of the rest of the stream, as a balancer sends when it restarts."""
 
     async def fault(exchange):
+        websocket = exchange.header("upgrade") == "websocket"
         await exchange.send(await exchange.ask())
         reader, writer = exchange.upstream
 
@@ -179,12 +181,12 @@ def close_politely_after(marker):
 
         async def downwards():
             while True:
-                head = await reader.readexactly(2)
-                extra = await reader.readexactly({126: 2, 127: 8}.get(head[1], 0))
+                head = await reader.readexactly(2 if websocket else 5)
+                extra = await reader.readexactly({126: 2, 127: 8}.get(head[1], 0) if websocket else 3)
                 payload = await reader.readexactly(int.from_bytes(extra) if extra else head[1])
                 await exchange.send(head + extra + payload)
                 if marker in payload:
-                    return await exchange.send(CLOSE_FRAME)
+                    return await exchange.send(CLOSE_FRAME if websocket else _SPDY_GOAWAY)
 
         await first_of(upwards(), downwards())
 

@@ -62,10 +62,12 @@ class Exchange:
 
     @property
     def kind(self):
-        """watch, exec, attach, review, log, events, dry-run, write, list, read (of one pod) or other."""
+        """watch, exec, attach, probe (of those two), review, log, events, dry-run, write, list, read or other."""
         last = self.path.rpartition("/")[2]
         if "watch" in self.query:
             return "watch"
+        if self.query.get("container", "").startswith("debug-probe-"):
+            return "probe"
         if last in _KINDS:
             return _KINDS[last]
         if self.method != "GET":

@@ -5,7 +5,6 @@ import json
 import math
 import os
 import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,6 +13,7 @@ from typing import Any
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
 from kubectl_safedebug.base.text import printable
+from kubectl_safedebug.kube.config.programs import users_environment
 from kubectl_safedebug.kube.config.resolve import Access, material
 from kubectl_safedebug.kube.errors import BadConfig, CredentialsFailed
 from kubectl_safedebug.model.pod import Json
@@ -125,7 +125,7 @@ def run_program(
     try:
         process = subprocess.Popen(
             command,
-            env=_users_environment() | dict(variables),
+            env=users_environment() | dict(variables),
             stdin=None if stdin else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=None if stderr else subprocess.DEVNULL,
@@ -146,18 +146,6 @@ def run_program(
         finally:
             process.kill()
     raise DeadlineExceeded(f"The credential plugin {command[0]} did not finish in time.", _LOG_IN, "credentials")
-
-
-def _users_environment() -> dict[str, str]:
-    """A PyInstaller bundle points the loader at its own libraries, which break other programs."""
-    environment = dict(os.environ)
-    if getattr(sys, "frozen", False):
-        environment = {name: value for name, value in environment.items() if not name.startswith("_PYI_")}
-        if sys.platform == "linux":
-            environment.pop("LD_LIBRARY_PATH", None)
-            if "LD_LIBRARY_PATH_ORIG" in environment:
-                environment["LD_LIBRARY_PATH"] = environment.pop("LD_LIBRARY_PATH_ORIG")
-    return environment
 
 
 def _failure(name: str, what: str, fix: str = _LOG_IN) -> SafedebugError:

@@ -2,6 +2,7 @@
 
 import base64
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import SplitResult, quote, urlsplit
 
@@ -106,13 +107,24 @@ def user_with_flags(user: Json, flags: Cluster) -> Json:
         ("as", flags.as_user, ""),
         ("as-uid", flags.as_uid, ""),
         ("as-groups", list(flags.as_groups), ""),
+        ("as-user-extra", _extras(flags.as_user_extra), ""),
     ):
         if value:
             changes |= {key: value, displaced: None}
     user = {key: value for key, value in (user | changes).items() if value}
     if user.keys() & {"as-uid", "as-groups", "as-user-extra"} and "as" not in user:
-        raise BadConfig("Groups or a UID can only be impersonated together with a user.", "Add --as.")
+        raise BadConfig("Groups, a UID or extra fields can only be impersonated together with a user.", "Add --as.")
     return user
+
+
+def _extras(pairs: Sequence[str]) -> dict[str, list[str]]:
+    """A key may be repeated."""
+    extras: dict[str, list[str]] = {}
+    for key, equals, value in (pair.partition("=") for pair in pairs):
+        if not (key and equals):
+            raise UsageError("--as-user-extra takes KEY=VALUE.", "Write it as in --as-user-extra=scopes=view.")
+        extras.setdefault(key, []).append(value)
+    return extras
 
 
 def _refuse_conflicts(cluster: Json, user: Json) -> None:

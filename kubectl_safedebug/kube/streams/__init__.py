@@ -1,1 +1,1 @@
-"""Exec and attach: one interface, and its websocket implementation."""
+"""Exec and attach: one interface, over our own websockets or over the user's kubectl."""

@@ -1,0 +1,132 @@
+"""Turn a request for exec or attach into a websocket or an SPDY connection, or say who refused."""
+
+import base64
+import hashlib
+import os
+import re
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.kube.cancellable import Call
+from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.config.credentials import Identity
+from kubectl_safedebug.kube.errors import Busy, from_answer
+from kubectl_safedebug.kube.http.connection import ResponseHead, request_head
+from kubectl_safedebug.kube.http.transport import Request
+from kubectl_safedebug.kube.paths import resource_path
+from kubectl_safedebug.kube.streams.status import UpgradeRefused, as_refusal
+
+V5, V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"
+SPDY_HEADERS = {"Connection": "Upgrade", "Upgrade": "SPDY/3.1", "X-Stream-Protocol-Version": V4}
+_ACCEPT_SALT = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+_LONGEST_HANDSHAKE = 25
+_NO_CONTAINER = re.compile(r"container not found|not running|not created or running|is in \w+ state|does not exist")
+
+
+@dataclass(frozen=True)
+class StreamRequest:
+    namespace: str
+    pod: str
+    container: str
+    command: Sequence[str] | None = field(repr=False)
+    """None attaches."""
+    stdin: bool
+    tty: bool
+
+    @property
+    def subresource(self) -> str:
+        return "attach" if self.command is None else "exec"
+
+    def as_http(self, method: str, headers: dict[str, str]) -> Request:
+        channels = {"stdin": self.stdin, "stdout": True, "stderr": not self.tty, "tty": self.tty}
+        query = [("container", self.container), *((name, "true") for name, on in channels.items() if on)]
+        query += [("command", word) for word in self.command or ()]
+        path = resource_path("pods", self.namespace, self.pod, self.subresource)
+        return Request(method, path, query, headers=headers)
+
+
+@dataclass(frozen=True)
+class _Reply:
+    status: int
+    headers: dict[str, str]
+    body: bytes
+    connection: socket.socket
+
+
+def upgrade_to_websocket(client: Client, wanted: StreamRequest, deadline: Deadline) -> tuple[socket.socket, str]:
+    """The connection and its protocol."""
+    key = base64.b64encode(os.urandom(16)).decode()
+    headers = {
+        "Connection": "Upgrade",
+        "Upgrade": "websocket",
+        "Sec-WebSocket-Version": "13",
+        "Sec-WebSocket-Key": key,
+        "Sec-WebSocket-Protocol": f"{V5}, {V4}",
+    }
+    reply = _upgrade(client, wanted.as_http("GET", headers), deadline)
+    proof = base64.b64encode(hashlib.sha1((key + _ACCEPT_SALT).encode(), usedforsecurity=False).digest()).decode()
+    protocol = reply.headers.get("Sec-Websocket-Protocol", "")
+    if reply.headers.get("Sec-Websocket-Accept") != proof or protocol not in (V5, V4):
+        reply.connection.close()
+        raise _blame_proxy(client, "websocket", "the handshake came back without its proof or its protocol")
+    return reply.connection, protocol
+
+
+def upgrade_to_spdy(client: Client, wanted: StreamRequest, deadline: Deadline) -> socket.socket:
+    reply = _upgrade(client, wanted.as_http("POST", SPDY_HEADERS | {"Content-Length": "0"}), deadline)
+    if reply.headers.get("X-Stream-Protocol-Version") != V4:
+        reply.connection.close()
+        raise _blame_proxy(client, "SPDY", "the handshake came back without its protocol")
+    return reply.connection
+
+
+def _upgrade(client: Client, request: Request, deadline: Deadline) -> _Reply:
+    """One attempt: whether another is safe is for the caller to know."""
+    transport = client.transport
+
+    def send(identity: Identity, call: Call) -> _Reply:
+        connection = transport.connector.connect(identity.tls, call)
+        reply = None
+        try:
+            call.uses(connection, sending=True)
+            connection.settimeout(_LONGEST_HANDSHAKE)
+            headers = transport.headers(request, identity)
+            connection.sendall(request_head(request.method, transport.target(request), headers))
+            with ResponseHead(connection) as head:
+                fields = {name.title(): value for name, value in head.getheaders()}
+                reply = _Reply(head.status, fields, head.body() if head.status >= 300 else b"", connection)
+            return reply
+        finally:
+            if reply is None or reply.status != 101:
+                connection.close()
+
+    reply = transport.exchange(request, deadline, _LONGEST_HANDSHAKE, send)
+    if reply.status != 101:
+        raise _failure(client, request, reply)
+    return reply
+
+
+def _failure(client: Client, request: Request, reply: _Reply) -> SafedebugError:
+    error = from_answer(reply.status, reply.body, reply.headers.get("Retry-After"))
+    answer = error.answer if isinstance(error, Busy) else error
+    words = answer.server_message
+    if refusal := as_refusal(answer, request.path.rpartition("/")[2]):
+        return refusal
+    if _NO_CONTAINER.search(words):
+        return answer
+    if isinstance(error, Busy) or reply.status == 401:
+        return error
+    # The first is what the API server says when a proxy has dropped the Upgrade header.
+    if "Upgrade request required" in words or not answer.reason:
+        return _blame_proxy(client, request.headers["Upgrade"], f"the answer was {reply.status} {words}".strip())
+    return answer
+
+
+def _blame_proxy(client: Client, protocol: str, what: str) -> SafedebugError:
+    name, own = ("websockets", "Sec-WebSocket-*") if protocol == "websocket" else ("SPDY", "X-Stream-Protocol-Version")
+    message = f"A proxy on the way to {client.transport.connector.description} does not pass {name}: {what}."
+    fix = f"Have the proxy or ingress pass the Upgrade, Connection and {own} headers, or go around it."
+    return UpgradeRefused(message, fix)

@@ -1,0 +1,72 @@
+"""Telling a dead peer from a quiet one, for a stream that is pinged."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded
+from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.errors import CHECK_THE_WAY, ApiError
+
+PING_EVERY = 5
+_DEAD_AFTER = 22
+_PROBE_TIMEOUT = 5
+_DEAD_AFTER_WITH_INPUT_QUEUED = 300
+
+
+class Silence:
+    """Only time in which the reader waits counts: not a slow pipe's, nor that of a suspended laptop."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._received = 0
+        self._seconds = 0.0
+        self._next_verdict = _DEAD_AFTER
+
+    def news(self, received: int) -> int:
+        """Takes the bytes so far, and returns how many of them are new."""
+        if count := received - self._received:
+            self._received, self._seconds, self._next_verdict = received, 0, _DEAD_AFTER
+        return count
+
+    @property
+    def too_long(self) -> bool:
+        return self._seconds >= self._next_verdict
+
+    @contextmanager
+    def waiting(self, deadline: Deadline) -> Iterator[float]:
+        """Gives the seconds to wait for."""
+        if deadline.expired:
+            raise DeadlineExceeded("The container sent nothing more in time.", "Allow more time.")
+        began, seconds = time.monotonic(), deadline.remaining(1)
+        yield seconds
+        self._seconds += min(time.monotonic() - began, seconds)
+
+    def why_dead(self, deadline: Deadline, *, input_queued: bool) -> str:
+        """Pings queue behind input, so a command that does not read its input looks just like a dead peer."""
+        if not input_queued:
+            return f"it answered no ping for {self._seconds:.0f} s"
+        if self._seconds >= _DEAD_AFTER_WITH_INPUT_QUEUED:
+            return f"it took no input and answered no ping for {self._seconds:.0f} s"
+        if not self._server_answers(Deadline.after(_PROBE_TIMEOUT, deadline.cancellation)):
+            return "the server no longer answers"
+        self._next_verdict += _DEAD_AFTER
+        return ""
+
+    def _server_answers(self, deadline: Deadline) -> bool:
+        try:
+            self._client.get_bytes("/version", deadline, retry=False)
+        except (ConnectionLost, DeadlineExceeded):
+            return False
+        except ApiError:
+            pass
+        return True
+
+
+def broke(client: Client, why: str) -> ConnectionLost:
+    return ConnectionLost(f"The stream from {client.server} broke: {why}.", CHECK_THE_WAY)
+
+
+def input_stalled() -> DeadlineExceeded:
+    return DeadlineExceeded("The container took no more input in time.", "Check that the command reads its input.")
