@@ -1,13 +1,15 @@
 """The user's work in one debug session: a command, a shell, a script or nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import ConnectionLost, UsageError
 from kubectl_safedebug.base.process import STDERR, STDOUT, Sink
 from kubectl_safedebug.cli.invocation import Invocation
+from kubectl_safedebug.cli.output.run_display import RunDisplay
 from kubectl_safedebug.local import stdio, terminal
 from kubectl_safedebug.local.lines import PrefixedLines
 from kubectl_safedebug.local.relay import relay
@@ -17,7 +19,6 @@ from kubectl_safedebug.model.request import Request
 
 if TYPE_CHECKING:
     from kubectl_safedebug import Session
-    from kubectl_safedebug.local.recorder import Recorder
 
 
 def settle_streams(call: Invocation, asked: Request) -> dict[str, Any]:
@@ -58,14 +59,17 @@ def settle_streams(call: Invocation, asked: Request) -> dict[str, Any]:
 
 
 class Work:
-    def __init__(self, call: Invocation, request: Request, recorder: "Callable[[], Recorder | None]") -> None:
-        self._screen, self._request, self._recorder = call.screen, request, recorder
+    def __init__(self, call: Invocation, request: Request, display: RunDisplay) -> None:
+        self._screen, self._request = call.screen, request
+        self._recorder, self._comparison = display.recorder, display.comparison
         self._stdin = stdio.SharedStdin() if request.many and request.stdin and not request.tty else None
 
     def __call__(self, session: "Session") -> int | None:
         """The exit code, if anything ran."""
         if not session.label:
             return self._run(session, self._recorded)
+        if self._comparison:
+            return self._comparison.take(session.label, partial(self._run, session))
         prefixes = {channel: self._screen.prefix(session.label, channel).encode() for channel in (STDOUT, STDERR)}
         lines = PrefixedLines(prefixes, self._screen.output)
         try:

@@ -8,7 +8,7 @@ import kubectl_safedebug as safedebug
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.cli.invocation import Invocation
 from kubectl_safedebug.cli.output import questions
-from kubectl_safedebug.cli.output.run_display import RunDisplay
+from kubectl_safedebug.cli.output.run_display import RunDisplay, can_compare
 from kubectl_safedebug.cli.work import Work, settle_streams
 from kubectl_safedebug.model.request import Request
 
@@ -30,7 +30,7 @@ def run(call: Invocation) -> int:
         settings |= streams | {"notify": display.notify}
         safedebug.each(
             targets,
-            None if request.only_evidence else Work(call, request, display.recorder),
+            None if request.only_evidence else Work(call, request, display),
             choose=_chooser(call, request),
             consent=call.screen.consent if call.screen.can_ask else None,
             resume=resuming,
@@ -44,6 +44,11 @@ def _check(call: Invocation, request: Request) -> None:
         raise UsageError("-o only works with --dry-run.", "For a run's results as JSON, use --report FILE.")
     if request.stdin and not request.tty and call.reads_stdin:
         raise UsageError("Stdin cannot be both a file to read and the command's input.", "Drop -i, or name a file.")
+    if call.arguments.values.get("compare") and not (can_compare(request) or request.dry_run):
+        raise UsageError(
+            "--compare needs the output of several pods.",
+            "Use --all, -l or several names, and a command after `--` or a script, with no -t or --attach=false.",
+        )
     if "record" in call.values and request.many and not request.tty:
         raise UsageError("--record takes exactly one pod.", "Name that pod.")
 

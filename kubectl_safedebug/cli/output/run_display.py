@@ -17,9 +17,15 @@ from kubectl_safedebug.model.outcome import Outcome
 from kubectl_safedebug.model.request import Request
 
 if TYPE_CHECKING:
+    from kubectl_safedebug.cli.output.comparison import Comparison
     from kubectl_safedebug.local.recorder import Recorder
 
 _LISTED = 20
+
+
+def can_compare(request: Request) -> bool:
+    has_output = request.command or request.steps or request.stdin or request.runs_direct
+    return bool(request.many and has_output and request.attach and not request.tty)
 
 
 class RunDisplay:
@@ -30,6 +36,11 @@ class RunDisplay:
         self._total = 0
         self._results: list[tuple[str, Outcome[Any]]] = []
         self._lookup_failure: Exception | None = None
+        self.comparison: Comparison | None = None
+        if call.flag("compare") and can_compare(request):
+            from kubectl_safedebug.cli.output import comparison
+
+            self.comparison = comparison.Comparison(call.screen)
 
     def recorder(self) -> "Recorder | None":
         return self._recorder
@@ -60,6 +71,11 @@ class RunDisplay:
             return report.conclude_with(outcomes[0])
         if not self._request.dry_run and (self._total > 1 or not outcomes[0].error):
             self._screen.notify(Notice(self._table()))
+        try:
+            if self.comparison:
+                self.comparison.show()
+        except OutputClosed:
+            return OutputClosed.exit_code
         if any(isinstance(each.error, OutputClosed) for each in outcomes):
             return OutputClosed.exit_code
         return exit_code_of_many(outcomes)
