@@ -26,7 +26,8 @@ def patched(old, lines):
     for line, following in zip(lines, [*lines[1:], b""], strict=False):
         if header := re.fullmatch(rb"@@ -(\d+),(\d+) \+(\d+),(\d+) @@", line):
             old_start, old_size, new_start, new_size = map(int, header.groups())
-            assert (start := old_start - bool(old_size)) >= used
+            start = old_start - bool(old_size)
+            assert start >= used
             result += source[used:start]
             used = start
             assert len(result) == new_start - bool(new_size)
