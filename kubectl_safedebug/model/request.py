@@ -31,6 +31,7 @@ GROUPS = (
     TIME := Group("Time"),
     FILES := Group("Files", _WORKING),
     MANY := Group("Many pods"),
+    COPY := Group("A copy of the pod"),
     SCRIPTING := Group("Scripting", _WORKING),
     CONSENT := Group("Consent", personal=True),
     VIRTUAL := Group("Virtual cluster", (*_SHAPING, "repair"), personal=True),
@@ -198,24 +199,22 @@ class Request(NamedTuple):
 
     attach: Annotated[bool, KUBECTL.flag("With =false: start the command and return")] = True
     arguments_only: Annotated[bool, KUBECTL.flag("Give what follows -- to the image's entrypoint")] = False
-    copy_to: Annotated[Text, KUBECTL("text", "NAME", "Debug a copy of the pod, deleted at the end")] = None
-    replace: Annotated[bool, KUBECTL.flag("Delete the original, and leave the copy", copy_only=True, personal=True)] = (
+    copy_to: Annotated[Text, COPY("text", "NAME", "Debug a copy of the pod, deleted at the end")] = None
+    replace: Annotated[bool, COPY.flag("Delete the original, and leave the copy", copy_only=True, personal=True)] = (
         False
     )
     set_image: Annotated[
         Pairs,
-        KUBECTL("list", "NAME=IMAGE", "Change images in the copy; * is every container", pairs=True, copy_only=True),
+        COPY("list", "NAME=IMAGE", "Change images in the copy; * is every container", pairs=True, copy_only=True),
     ] = _NONE
-    same_node: Annotated[bool, KUBECTL.flag("Run the copy on the original's node", copy_only=True)] = False
-    share_processes: Annotated[bool | None, KUBECTL.flag("Share processes in the copy (true)", copy_only=True)] = None
-    keep_labels: Annotated[bool, KUBECTL.flag("Keep labels in the copy, which may bring traffic", copy_only=True)] = (
-        False
-    )
-    keep_annotations: Annotated[bool, KUBECTL.flag("Keep annotations in the copy", copy_only=True)] = False
-    keep_liveness: Annotated[bool, KUBECTL.flag("Keep liveness probes in the copy", copy_only=True)] = False
-    keep_readiness: Annotated[bool, KUBECTL.flag("Keep readiness probes in the copy", copy_only=True)] = False
-    keep_startup: Annotated[bool, KUBECTL.flag("Keep startup probes in the copy", copy_only=True)] = False
-    keep_init_containers: Annotated[bool, KUBECTL.flag("Run init containers in the copy (true)", copy_only=True)] = True
+    same_node: Annotated[bool, COPY.flag("Run the copy on the original's node", copy_only=True)] = False
+    share_processes: Annotated[bool | None, COPY.flag("Share processes in the copy (true)", copy_only=True)] = None
+    keep_labels: Annotated[bool, COPY.flag("Keep labels in the copy, which may bring traffic", copy_only=True)] = False
+    keep_annotations: Annotated[bool, COPY.flag("Keep annotations in the copy", copy_only=True)] = False
+    keep_liveness: Annotated[bool, COPY.flag("Keep liveness probes in the copy", copy_only=True)] = False
+    keep_readiness: Annotated[bool, COPY.flag("Keep readiness probes in the copy", copy_only=True)] = False
+    keep_startup: Annotated[bool, COPY.flag("Keep startup probes in the copy", copy_only=True)] = False
+    keep_init_containers: Annotated[bool, COPY.flag("Run init containers in the copy (true)", copy_only=True)] = True
 
     resume: Annotated[bool, OTHER("object", commands=("resume",), convert=bool)] = False
     session: Annotated[
@@ -273,6 +272,7 @@ class CommandLine:
     sidecar_ready: Annotated[Texts, SIDECARS("list", "NAME=LINE", "Shell line that succeeds once it works")]
     sidecar_target: Annotated[Texts, SIDECARS("list", "NAME", "Let it see the target's processes")]
     sidecar_direct: Annotated[Texts, SIDECARS("list", "NAME", "As --direct, for this sidecar")]
+    compare: Annotated[bool, MANY.flag("Print each distinct output once, the odd ones as a diff")]
     script: Annotated[str, SCRIPTING("text", "FILE", "Run the steps of a YAML or JSON script")]
     report: Annotated[str, SCRIPTING("text", "FILE", "Write a JSON report, however the run ends")]
     record: Annotated[str, SCRIPTING("text", "FILE", "Record the output as asciicast v2")]
