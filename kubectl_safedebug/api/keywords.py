@@ -50,6 +50,7 @@ class RepairSettings(_Common, total=False):
 
 
 class ResumeSettings(_Common, total=False):
+    in_target: bool
     command_timeout: float | None
     keep: bool
     collect: Sequence[str]

@@ -129,6 +129,9 @@ class Request(NamedTuple):
         ),
     ] = None
     no_target: Annotated[bool, TARGET.flag("See no other container's processes")] = False
+    in_target: Annotated[
+        bool, TARGET.flag("Run in the target's own file system, as its user", commands=(*_SHAPING, "resume"))
+    ] = False
     target_env: Annotated[bool, TARGET.flag("Copy the target's variables, as references")] = False
     target_mounts: Annotated[bool, TARGET.flag("Mount the target's volumes, read-only")] = False
     mounts: Annotated[Texts, TARGET("list", "VOLUME:PATH[:rw]", "Mount one of the pod's volumes", name="mount")] = ()
