@@ -32,9 +32,9 @@ else
   _quickest=15 _noise=4000 _cost=6000 _forks=1
   nap() {
     _message=$((1000 + $1)) _timers=$((_timers + 1))
-    { pause "0.${_message#1}"; echo "timer $_timers"; } >&6 &
+    { sleep "0.${_message#1}" || [ $? -gt 128 ] || sleep 1; echo "timer $_timers"; } >&6 &
     while read -r _message; do
-      case $_message in "timer $_timers") _message=''; break ;; '' | timer*) ;; *) break ;; esac
+      case $_message in "timer $_timers") wait $!; _message=''; break ;; '' | timer*) ;; *) break ;; esac
     done
   }
 fi
@@ -252,6 +252,8 @@ quit() {
   look
   below $$
   for _each in $_pids; do alive "$_each" && read -r _name <"/proc/$_each/comm" && [ "$_name" = sleep ] && kill "$_each"; done
+  # An orphaned timer would become the application's zombie.
+  wait
   exit 0
 }
 
