@@ -1,11 +1,15 @@
-# shellcheck shell=sh
+# shellcheck shell=sh source-path=SCRIPTDIR
 # confine LEDGER: puts this process under the hard limits that the guard last wrote down, and behind the guard in line.
 # The caller puts $_nice before the command.
-# shellcheck disable=SC2034,SC3045
+# shellcheck disable=SC2034,SC2086,SC3045
+
+. ./ledger.sh
 
 _nice=''
 confine() {
-  read -r _ _ _ _ _ _data _file _cpus <"$1" || return
+  read_ledger "$1" || return
+  set -- $_noted
+  _data=$6 _file=$7 _cpus=$8
   [ "$_data" = 0 ] || ulimit -d "$_data"
   [ "$_file" = 0 ] || { ulimit -f $((_file * 2)); ulimit -c 0; }
   echo 1000 >/proc/self/oom_score_adj

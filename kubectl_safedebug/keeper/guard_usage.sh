@@ -1,7 +1,9 @@
-# shellcheck shell=sh
+# shellcheck shell=sh source-path=SCRIPTDIR
 # What we, our other containers and the application use. Sizes are KiB, CPU time is microseconds, and rates are millicores.
 # A shell reads a byte at a time, so each file is left at the last line that is needed.
 # shellcheck disable=SC2034,SC2046,SC2086,SC2154
+
+. ./ledger.sh
 
 # read_memory CGROUP: sets $_held, which the kernel cannot reclaim, and $_shared and $_dirty. Version 1, then 2.
 read_memory() {
@@ -108,7 +110,10 @@ write_ledger() {
 read_ledgers() {
   _their_memory=0 _their_blind=0 _their_disk=0 _their_rate=0 _their_safe='' _sharers=1
   for _each in $_ledgers; do
-    { [ "$_each" != "$_ledger" ] && [ -f "$_each" ] && read -r _when _m _d _r _s _ <"$_each"; } || continue
+    { [ "$_each" != "$_ledger" ] && [ -f "$_each" ] && read_ledger "$_each"; } || continue
+    case $_noted in *[!0-9\ ,-]*) continue ;; esac
+    set -- $_noted
+    _when=$1 _m=$2 _d=$3 _r=$4 _s=$5
     case $_when$_m$_d$_r${_s:--} in *[!0-9]*) continue ;; esac
     # A container that was killed could not remove its ledger.
     if [ $((_ms - _when)) -gt 10000 ]; then [ $((_ms - _when)) -lt 600000 ] || rm -f "$_each"; continue; fi
