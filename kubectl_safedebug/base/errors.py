@@ -54,6 +54,10 @@ class AdmissionRefused(SafedebugError):
     """A cluster, or its host, will not have this container. A more modest one may do."""
 
 
+class UnknownName(SafedebugError):
+    """The cluster has nothing of the name that the user gave."""
+
+
 class NotCollectable(SafedebugError):
     """Another try at copying this path would end the same way."""
 

@@ -15,12 +15,15 @@ def last_lines(output: bytes, count: int = 10) -> str:
     return "\n".join(output[-4096:].decode(errors="replace").rstrip().splitlines()[-count:])
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """`Did you mean X? ` for the nearest known word, or nothing."""
+def nearest(word: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
     import difflib
 
-    nearest = difflib.get_close_matches(word, list(known), n=1)
-    return f"Did you mean {nearest[0]}? " if nearest else ""
+    return next(iter(difflib.get_close_matches(word, list(known), 1, likeness)), None)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """`Did you mean X? ` for the nearest known word, or nothing."""
+    return f"Did you mean {meant}? " if (meant := nearest(word, known)) else ""
 
 
 def size(count: float) -> str:

@@ -25,17 +25,21 @@ class Arguments:
         """The values of options that do not exist."""
         self.awaiting: Option | None = None
         """The last option, if its value is still to come."""
-        words = []
-        for word in argv[:end]:
+        self._argv, places = argv[:end], []
+        for place, word in enumerate(self._argv):
             if self.awaiting:
                 self._note(self.awaiting, word)
             elif word.startswith("-") and word != "-":
                 self._read_option(word)
             else:
-                words.append(word)
-        self.subcommand = words.pop(0) if words and words[0] in SUBCOMMANDS[1:] else "debug"
-        self.words = tuple(words)
+                places.append(place)
+        self.subcommand = argv[places.pop(0)] if places and argv[places[0]] in SUBCOMMANDS[1:] else "debug"
+        self.words, self._places = tuple(argv[place] for place in places), places
         self._check()
+
+    def from_word(self, index: int) -> Sequence[str]:
+        """That one of `words` and all that follows it, options included."""
+        return self._argv[self._places[index] :] if index < len(self._places) else ()
 
     def _read_option(self, word: str) -> None:
         if word.startswith("--"):

@@ -36,6 +36,10 @@ def _run(argv: Sequence[str]) -> int:
         from kubectl_safedebug.base.text import printable
         from kubectl_safedebug.cli.output.styles import error_lines, styled
 
+        if len(arguments.words) > 1:
+            from kubectl_safedebug.cli.guesses import add_guess
+
+            add_guess(arguments.errors[0], arguments)
         for head, text, style in error_lines(arguments.errors[0]):
             print(styled(head, style, 2) + printable(text), file=sys.stderr)
         return arguments.errors[0].exit_code

@@ -33,6 +33,9 @@ def supervise(arguments: Arguments) -> int:
         try:
             code = _carry_out(arguments, screen, report, cancellation)
         except Exception as caught:
+            from kubectl_safedebug.cli.guesses import add_guess
+
+            add_guess(caught, arguments)
             error = screen.failure(caught)
             code = error.exit_code
         finally:

@@ -3,7 +3,14 @@
 import json
 import re
 
-from kubectl_safedebug.base.errors import AdmissionRefused, Cancelled, ConnectionLost, SafedebugError, UsageError
+from kubectl_safedebug.base.errors import (
+    AdmissionRefused,
+    Cancelled,
+    ConnectionLost,
+    SafedebugError,
+    UnknownName,
+    UsageError,
+)
 from kubectl_safedebug.base.text import printable
 from kubectl_safedebug.model.pod import Json
 
@@ -52,7 +59,7 @@ class Refused(ApiError, AdmissionRefused):
     code = "refused"
 
 
-class NoSuchPod(ApiError):
+class NoSuchPod(ApiError, UnknownName):
     code = "no-such-pod"
 
 

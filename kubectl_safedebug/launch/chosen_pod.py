@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.kube import pods
+from kubectl_safedebug.base.text import counted
 from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.near_names import read_named_pod
 from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.plan.status.health import in_a_word, is_ready
 
 
 @dataclass(frozen=True)
@@ -18,17 +20,27 @@ class ChosenPod:
     uid: str | None = None
     """Known if the pod was chosen from a list."""
     running: bool = True
+    state: str = ""
+    """In a few words, for one who picks from a list."""
 
     @classmethod
     def of(cls, client: Client, pod: Pod) -> "ChosenPod":
-        return cls(client, pod.namespace, pod.name, uid=pod.uid, running=pod.phase == "Running")
+        return cls(client, pod.namespace, pod.name, uid=pod.uid, running=pod.phase == "Running", state=_state(pod))
 
     @property
     def context(self) -> str:
         return self.client.context
 
     def read(self, deadline: Deadline) -> Pod:
-        pod = pods.read_pod(self.client, self.namespace, self.name, deadline)
+        pod = read_named_pod(self.client, self.namespace, self.name, deadline)
         if self.uid not in (None, pod.uid):
             raise SafedebugError("pod-gone", f"Pod {self.name} was replaced after it was chosen.", "Run it again.")
         return pod
+
+
+def _state(pod: Pod) -> str:
+    statuses = [pod.container_status(each["name"]) or {} for each in pod.containers]
+    ready = sum(bool(each.get("ready")) for each in statuses)
+    restarts = sum(each.get("restartCount", 0) for each in [*statuses, *pod.status.get("initContainerStatuses", [])])
+    words = f"{ready}/{len(statuses)} ready, {counted(restarts, 'restart')}"
+    return words if is_ready(pod) else f"{words}; {in_a_word(pod)}"

@@ -1,6 +1,6 @@
 """Progress. The engine never prints: it hands these to one callback, from any thread."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -58,6 +58,8 @@ class StepProgress(Event):
 @dataclass(frozen=True)
 class PodsFound(Event):
     count: int
+    states: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The readiness and restarts of those that came from a list, by name."""
 
 
 @dataclass(frozen=True)

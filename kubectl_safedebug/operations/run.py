@@ -99,7 +99,7 @@ class _Run(Generic[T]):
                 name = target.name if target and target.kind is POD else None
                 self._finish(Outcome(client.context, client.namespace, name, error=error))
         distinct = {(each.namespace, each.name, each.is_node): each for each in found}
-        hooks.notify(PodsFound(len(distinct)))
+        hooks.notify(PodsFound(len(distinct), {each.name: each.state for each in found if each.state}))
         return list(distinct.values())
 
     def _serve(self) -> None:

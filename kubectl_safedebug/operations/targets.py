@@ -6,9 +6,9 @@ from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.base.text import counted
 from kubectl_safedebug.keeper.marks import SESSION_LABEL
-from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError
+from kubectl_safedebug.kube.near_names import read_named_pod
 from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.kube.suggested_commands import command_line, debug_line
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
@@ -119,7 +119,7 @@ def pods_of(client: Client, reference: Reference, deadline: Deadline) -> Iterato
     """For a node: the pods that we created on it."""
     namespace = reference.namespace or client.namespace
     if reference.kind is POD:
-        yield pods.read_pod(client, namespace, reference.name, deadline)
+        yield read_named_pod(client, namespace, reference.name, deadline)
         return
     if reference.kind is NODE:
         ours = pods_in(client, namespace, SESSION_LABEL, deadline, fields=f"spec.nodeName={reference.name}")

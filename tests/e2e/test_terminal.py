@@ -72,9 +72,9 @@ def test_progress_is_live_and_honours_no_color(cli, shared_pod, no_color, colour
 
 
 def test_with_no_target_a_terminal_gets_a_choice_of_pods(cli, make_pod):
-    first, second = make_pod("alpha", wait=False), make_pod("beta")
+    first, second = make_pod("alpha", nodeSelector={"no": "where"}, wait=False), make_pod("beta")
     child = cli.terminal("-n", first.namespace, "--", "hostname")
-    child.expect(r"1 +alpha\s+2 +beta")
+    child.expect(r"1 +alpha +0/1 ready, 0 restarts; not scheduled\s+2 +beta +1/1 ready, 0 restarts")
     child.sendline("bet")
     child.expect(r"1 +beta")
     child.sendline("1")

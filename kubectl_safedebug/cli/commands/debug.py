@@ -5,12 +5,16 @@ from contextlib import closing
 from functools import partial
 
 import kubectl_safedebug as safedebug
-from kubectl_safedebug.base.errors import UsageError
+from kubectl_safedebug.base.errors import SafedebugError, UnknownName, UsageError
+from kubectl_safedebug.cli.guesses import doubtful_word, names_an_option
 from kubectl_safedebug.cli.invocation import Invocation
 from kubectl_safedebug.cli.output import questions
 from kubectl_safedebug.cli.output.run_display import RunDisplay, can_compare
 from kubectl_safedebug.cli.work import Work, settle_streams
+from kubectl_safedebug.model.events import ignore
 from kubectl_safedebug.model.request import Request
+
+_GLANCE_SECONDS = 4
 
 
 def run(call: Invocation) -> int:
@@ -19,6 +23,8 @@ def run(call: Invocation) -> int:
     settings = call.settings(call.arguments.subcommand)
     settings |= {"command": call.arguments.command, "script": call.script, "checksums": bool(call.report.path)}
     asked = Request(targets, **{name: value for name, value in settings.items() if name in Request._fields})
+    if word := doubtful_word(call.arguments):
+        _require_pod(call, word)
     if resuming and (len(targets) != 1 or asked.many):
         raise UsageError("Exactly one target on one cluster is needed.", "Name a pod, such as web or pod/web.")
     if not targets and asked.selector is None and (asked.many or not call.screen.can_ask):
@@ -31,12 +37,22 @@ def run(call: Invocation) -> int:
         safedebug.each(
             targets,
             None if request.only_evidence else Work(call, request, display),
-            choose=_chooser(call, request),
+            choose=_chooser(call, request, display),
             consent=call.screen.consent if call.screen.can_ask else None,
             resume=resuming,
             **settings,
         )
     return display.sum_up()
+
+
+def _require_pod(call: Invocation, name: str) -> None:
+    """A pod of that name wins. If there is none, the error gets the guess."""
+    settings = call.settings("list") | {"selector": None, "timeout": _GLANCE_SECONDS, "notify": ignore}
+    try:
+        safedebug.sessions(name, **settings)
+    except SafedebugError as error:
+        if isinstance(error, UnknownName) or names_an_option(call.arguments):
+            raise
 
 
 def _check(call: Invocation, request: Request) -> None:
@@ -53,9 +69,9 @@ def _check(call: Invocation, request: Request) -> None:
         raise UsageError("--record takes exactly one pod.", "Name that pod.")
 
 
-def _chooser(call: Invocation, request: Request) -> Callable[[list[str]], list[str]] | None:
+def _chooser(call: Invocation, request: Request, display: RunDisplay) -> Callable[[list[str]], list[str]] | None:
     if not request.many:
-        return None if request.targets else partial(questions.pick_pod, call.screen)
+        return None if request.targets else partial(questions.pick_pod, call.screen, display.states)
     if request.dry_run or request.only_evidence:
         return None
     if request.tty:

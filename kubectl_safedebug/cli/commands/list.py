@@ -1,5 +1,6 @@
 """`kubectl safedebug list`."""
 
+import os
 import time
 from dataclasses import replace
 from functools import partial
@@ -9,9 +10,13 @@ import kubectl_safedebug as safedebug
 from kubectl_safedebug import FoundSession
 from kubectl_safedebug.base.durations import format_duration, timestamp
 from kubectl_safedebug.base.errors import FAILED, SafedebugError
+from kubectl_safedebug.base.process import STDOUT
 from kubectl_safedebug.cli.invocation import Invocation
 from kubectl_safedebug.model.events import Event, NamespacesUnreadable, Notice
 from kubectl_safedebug.model.pod import Json
+
+_ORDER = ("running", "starting", "failing", "stopping", "ended")
+_EXPENDABLE = ("IMAGES", "CONTAINERS", "USER", "REASON", "LEFT", "AGE")
 
 
 def run(call: Invocation) -> int:
@@ -40,10 +45,20 @@ def run(call: Invocation) -> int:
         first = 0 if len(contexts) > 1 else 1 if call.flag("all-namespaces") else 2
         headers = ["CONTEXT", "NAMESPACE", "POD", "SESSION", "CONTAINERS", "IMAGES", "STATE", "AGE", "LEFT"]
         headers += ["USER", "REASON"] if any(each.reason for each in found) else []
-        call.screen.table(headers[first:], [_row(each)[first : len(headers)] for each in found])
+        shown = _first_screen(sorted(found, key=lambda each: (_ORDER.index(each.state), -(each.started or 0))))
+        call.screen.table(headers[first:], [_row(each)[first : len(headers)] for each in shown], _EXPENDABLE)
+        if left := len(found) - len(shown):
+            call.screen.remark(f"And {left} more that ended earlier. A pipe, as in `list | less`, gets them all.")
     elif not code:
         call.screen.notify(Notice("No debug sessions were found."))
     return code
+
+
+def _first_screen(found: list[FoundSession]) -> list[FoundSession]:
+    """Ended ones must not push the live ones out of sight."""
+    if not (os.isatty(STDOUT) and (height := os.get_terminal_size(STDOUT).lines)):
+        return found
+    return found[: max(sum(each.state != "ended" for each in found), height - 3, 1)]
 
 
 def _row(session: FoundSession) -> list[str]:

@@ -1,18 +1,20 @@
 """Choosing among the pods that were found. Each takes their names, and returns those to go on with."""
 
+from collections.abc import Mapping
+
 from kubectl_safedebug.base.errors import SafedebugError, UsageError
-from kubectl_safedebug.cli.output.screen import Screen
+from kubectl_safedebug.cli.output.screen import Screen, columns
 
 _LONGEST_MENU = 30
 _LISTED = 20
 
 
-def pick_pod(screen: Screen, names: list[str]) -> list[str]:
+def pick_pod(screen: Screen, states: Mapping[str, str], names: list[str]) -> list[str]:
     """Only a number or a whole name picks a pod. Part of a name narrows the list."""
     shown = names = sorted(names)
     while True:
         menu = {str(number): name for number, name in enumerate(shown[:_LONGEST_MENU], 1)}
-        lines = [f"{number:>3}  {name}" for number, name in menu.items()]
+        lines = columns([(f"{number:>3}", name, states.get(name, "")) for number, name in menu.items()])
         if len(shown) > len(menu):
             lines.append(f"     and {len(shown) - len(menu)} more; type part of a name to see those")
         screen.remark("\n".join(["Pods in this namespace:", *lines]))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from kubectl_safedebug.base.errors import Cancelled, as_ours
 from kubectl_safedebug.base.text import counted
+from kubectl_safedebug.cli.guesses import add_guess
 from kubectl_safedebug.cli.invocation import Invocation
 from kubectl_safedebug.cli.output.dry_run import show_plans
 from kubectl_safedebug.cli.output.screen import columns
@@ -36,6 +37,8 @@ class RunDisplay:
         self._total = 0
         self._results: list[tuple[str, Outcome[Any]]] = []
         self._lookup_failure: Exception | None = None
+        self.states: dict[str, str] = {}
+        """Of the pods that were found, by name."""
         self.comparison: Comparison | None = None
         if call.flag("compare") and can_compare(request):
             from kubectl_safedebug.cli.output import comparison
@@ -52,6 +55,7 @@ class RunDisplay:
     def notify(self, event: Event) -> None:
         if isinstance(event, PodsFound):
             self._count(event.count)
+            self.states |= event.states
         elif isinstance(event, PodProgress):
             (self._finished if event.finished else self._began)(event)
         else:
@@ -100,6 +104,7 @@ class RunDisplay:
         if isinstance(outcome.error, OutputClosed):
             self._call.cancellation.cancel()
         elif outcome.error and (began or not (isinstance(outcome.error, Cancelled) and event.pod)):
+            add_guess(outcome.error, self._call.arguments)
             error = self._screen.failure(outcome.error, event.pod)
             if began and outcome.session is None:
                 self._screen.remark("Nothing was changed.", event.pod)

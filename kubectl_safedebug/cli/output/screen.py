@@ -6,6 +6,7 @@ All text passes through `printable`, and none is ever read as markup.
 import os
 import threading
 import zlib
+from collections import deque
 from collections.abc import Iterable, Sequence
 
 from kubectl_safedebug.base.deadline import Cancellation
@@ -27,6 +28,7 @@ from kubectl_safedebug.model.events import (
 from kubectl_safedebug.model.outcome import StepResult
 
 _POD_COLORS = ("cyan", "green", "magenta", "blue", "bright_cyan", "bright_green", "bright_magenta", "bright_blue")
+_NARROWEST_CUT = 12
 
 
 class Screen:
@@ -34,6 +36,7 @@ class Screen:
         self.quiet = False
         self.cancellation = Cancellation()
         self._verbose = False
+        self._warnings: deque[tuple[str, str]] = deque(maxlen=100)
         self._asking = threading.Lock()
         self._writer = Writer()
         self.progress = ProgressDisplay(self._writer)
@@ -57,6 +60,7 @@ class Screen:
             self._say(*line, pod=pod)
 
     def warn(self, text: str, pod: str = "") -> None:
+        self._warnings.append((pod, text))
         self._say("Warning: ", text, "yellow", pod=pod)
 
     def failure(self, caught: Exception, pod: str = "") -> SafedebugError:
@@ -69,8 +73,13 @@ class Screen:
         if isinstance(error, Cancelled):
             self._say("", error.message, pod=pod)
         else:
-            for line in error_lines(error):
-                self._say(*line, pod=pod)
+            message, fix = error_lines(error)
+            warned = [text for about, text in self._warnings.copy() if about in (pod, "") and error.message in text]
+            self._say(
+                message[0], "Stopped for the reason in the warning above." if warned else message[1], "red", pod=pod
+            )
+            if not any(fix[1] in text for text in warned):
+                self._say(*fix, pod=pod)
         return error
 
     def remark(self, text: str, pod: str = "") -> None:
@@ -101,14 +110,15 @@ class Screen:
     def result(self, text: str) -> None:
         self.output(STDOUT, printable(text).encode() + b"\n")
 
-    def table(self, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-        """On a terminal long cells wrap. Otherwise each row is one line, for grep."""
+    def table(self, headers: Sequence[str], rows: Iterable[Sequence[str]], expendable: Sequence[str] = ()) -> None:
+        """On a terminal the `expendable` columns are cut or dropped, and then long cells wrap. Elsewhere none is."""
         cells = [[" ".join(printable(cell).split()) for cell in row] for row in (headers, *rows)]
-        lines = columns(cells)
-        if os.isatty(STDOUT) and max(map(len, lines)) > os.get_terminal_size(STDOUT).columns > 0:
+        width = os.get_terminal_size(STDOUT).columns if os.isatty(STDOUT) else 0
+        lines = columns(cells := _fitted(cells, width, expendable) if width else cells)
+        if max(map(len, lines)) > width > 0:
             from kubectl_safedebug.cli.output.drawing import wrapped_table
 
-            lines = wrapped_table(cells, os.get_terminal_size(STDOUT).columns)
+            lines = wrapped_table(cells, width)
         self.output(STDOUT, "\n".join([styled(lines[0], "bold", STDOUT), *lines[1:], ""]).encode())
 
     def document(self, value: object, format: str | None = "json") -> None:
@@ -147,6 +157,19 @@ class Screen:
         prefix = self.prefix(pod, STDERR)
         lines = (styled(head, color, STDERR) + printable(text)).split("\n")
         self._writer.say("".join(f"{prefix}{line}\n" for line in lines), fresh_line=fresh_line)
+
+
+def _fitted(cells: list[list[str]], width: int, expendable: Sequence[str]) -> list[list[str]]:
+    """The first of `expendable` gives way first."""
+    for header in (each for each in expendable if each in cells[0]):
+        widths, index = [max(map(len, column)) for column in zip(*cells, strict=True)], cells[0].index(header)
+        room = width - (sum(widths) + 2 * (len(widths) - 1) - widths[index])
+        for row in cells:
+            if room < min(widths[index], _NARROWEST_CUT):
+                del row[index]
+            elif len(row[index]) > room:
+                row[index] = row[index][: room - 1] + "…"
+    return cells
 
 
 def columns(rows: Sequence[Sequence[str]]) -> list[str]:
