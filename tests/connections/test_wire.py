@@ -15,8 +15,8 @@ from websocket import ABNF, frame_buffer
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded
+from kubectl_safedebug.kube.streams.handshake import V5
 from kubectl_safedebug.kube.streams.websocket_frames import encode
-from kubectl_safedebug.kube.streams.websocket_handshake import V5
 from kubectl_safedebug.kube.streams.websocket_stream import WebSocketStream
 
 SUCCESS = b'\x03{"status": "Success"}'
@@ -28,7 +28,7 @@ def frame(payload, opcode=ABNF.OPCODE_BINARY, last=True):
 
 def pair():
     ours, theirs = socket.socketpair()
-    return WebSocketStream(SimpleNamespace(server="the peer"), ours, V5), theirs
+    return WebSocketStream(SimpleNamespace(server="the peer"), "exec", ours, V5), theirs
 
 
 @given(st.binary(min_size=1, max_size=9), st.sampled_from([0, 1, 3, 125, 126, 65535, 65536, 70001]))
