@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from kubectl_safedebug.api import debug, doctor, dry_run, each, repair, resume, sessions, stop
+    from kubectl_safedebug.api import debug, doctor, dry_run, each, recipe, repair, resume, sessions, stop
     from kubectl_safedebug.base.deadline import Cancellation
     from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, DeadlineExceeded, SafedebugError, UsageError
     from kubectl_safedebug.model.diagnosis import Diagnosis, Repair
     from kubectl_safedebug.model.dry_run import DryRun
     from kubectl_safedebug.model.events import Caution, Notice
-    from kubectl_safedebug.model.outcome import CollectedFile, Finding, Outcome, Result, StepResult
+    from kubectl_safedebug.model.outcome import CollectedFile, Finding, Outcome, RecipeResult, Result, StepResult
     from kubectl_safedebug.model.sidecar import Sidecar
     from kubectl_safedebug.plan.status.sessions import FoundSession
     from kubectl_safedebug.session.running_command import RunningCommand
@@ -34,6 +34,7 @@ __all__ = [
     "FoundSession",
     "Notice",
     "Outcome",
+    "RecipeResult",
     "Repair",
     "Result",
     "RunningCommand",
@@ -46,6 +47,7 @@ __all__ = [
     "doctor",
     "dry_run",
     "each",
+    "recipe",
     "repair",
     "resume",
     "sessions",

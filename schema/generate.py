@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from kubectl_safedebug.api.requests import ACCEPTED
@@ -10,7 +11,9 @@ from kubectl_safedebug.model.option import Option
 from kubectl_safedebug.model.option_table import KEYWORDS, OPTIONS
 from kubectl_safedebug.model.pod import Json
 from kubectl_safedebug.model.request import Cluster, Request
-from kubectl_safedebug.scripting.keys import DURATION_SCHEMA, TEXT_SCHEMA, Item
+from kubectl_safedebug.scripting import params
+from kubectl_safedebug.scripting.keys import DURATION_SCHEMA, TEXT_SCHEMA, Item, Key
+from kubectl_safedebug.scripting.script import INCLUDE
 from kubectl_safedebug.scripting.steps import Step
 from kubectl_safedebug.scripting.turns import Turn
 
@@ -46,7 +49,22 @@ def schemas() -> dict[str, Json]:
     options = {"$ref": "#/definitions/options"}
     script = _file(
         "kubectl safedebug script",
-        {"options": options, "steps": {"type": "array", "minItems": 1, "items": {"$ref": "#/definitions/step"}}},
+        {
+            "description": {"description": "What it is for, as --list-recipes shows it", **TEXT_SCHEMA},
+            "params": {
+                "description": "Each is given with --param NAME=VALUE, and is $PARAM_NAME in every step",
+                "type": "object",
+                "propertyNames": {"pattern": params.NAME},
+                "additionalProperties": _closed(_described(params.Param.keys().values()))
+                | {"type": ["object", "null"]},
+            },
+            "options": options,
+            "include": {
+                "description": INCLUDE.help,
+                "anyOf": [INCLUDE.schema, {"type": "array", "items": INCLUDE.schema}],
+            },
+            "steps": {"type": "array", "minItems": 1, "items": {"$ref": "#/definitions/step"}},
+        },
         {"options": _options(NOT_IN_SCRIPTS), "step": _one_kind(Step), "turn": _one_kind(Turn)},
     )
     config = _file(
@@ -70,9 +88,13 @@ def _file(title: str, properties: Json, definitions: Json) -> Json:
     }
 
 
+def _described(keys: Iterable[Key]) -> Json:
+    return {key.name: {"description": key.help, **key.schema} for key in keys}
+
+
 def _one_kind(base: type[Item]) -> Json:
     kinds = {name: list(kind.keys().values()) for name, kind in base.kinds().items()}
-    fields = {key.name: {"description": key.help, **key.schema} for keys in kinds.values() for key in keys}
+    fields = _described(key for keys in kinds.values() for key in keys)
     choices = [
         {"required": [kind], "propertyNames": {"enum": [key.name for key in keys]}} for kind, keys in kinds.items()
     ]

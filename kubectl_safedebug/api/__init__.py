@@ -1,6 +1,6 @@
 """The public functions. Each builds a Request, and loads the engine only once that has passed its checks."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
@@ -8,6 +8,7 @@ from kubectl_safedebug.api.keywords import (
     CheckSettings,
     EachSettings,
     ListSettings,
+    RecipeSettings,
     RepairSettings,
     ResumeSettings,
     Settings,
@@ -17,13 +18,15 @@ from kubectl_safedebug.api.requests import Target, build, one_reference, referen
 from kubectl_safedebug.base.cleanup import Cleanup
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.errors import Cancelled, UsageError
+from kubectl_safedebug.base.process import STDOUT
 from kubectl_safedebug.model.diagnosis import Diagnosis, Repair
 from kubectl_safedebug.model.dry_run import DryRun
 from kubectl_safedebug.model.events import Notify, ignore
 from kubectl_safedebug.model.hooks import Hooks
-from kubectl_safedebug.model.option import checked, instance_of
-from kubectl_safedebug.model.outcome import Outcome
+from kubectl_safedebug.model.option import as_text, checked, instance_of
+from kubectl_safedebug.model.outcome import Outcome, RecipeResult
 from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.model.step import TO_STDOUT
 
 if TYPE_CHECKING:
     from kubectl_safedebug.kube.client import Client
@@ -81,6 +84,32 @@ def each(
     from kubectl_safedebug.operations.run import carry_out
 
     return carry_out(request, work, hooks, choose)
+
+
+def recipe(
+    name: str,
+    target: Target,
+    params: Mapping[str, str | int] | None = None,
+    *,
+    notify: Notify = ignore,
+    cancellation: Cancellation | None = None,
+    consent: Ask | None = None,
+    **settings: Unpack[RecipeSettings],
+) -> RecipeResult:
+    """Run a recipe on one pod. A step that fails is a result, not an error."""
+    fixed = {"recipe": checked("name", as_text, name), "params": {} if params is None else params}
+    request, shown = build(RecipeSettings, one_reference(target), settings, **fixed), bytearray()
+    if any(TO_STDOUT in step.needs.saves for step in request.steps):
+        fix = "Name a file, or read the stream with debug(recipe=...) and Session.script(output=...)."
+        raise UsageError("recipe() returns files, and this would stream to stdout.", fix)
+
+    def keep(channel: int, data: bytes) -> None:
+        shown.extend(data if channel == STDOUT else b"")
+
+    with contextmanager(_one_session)(request, _hooks(notify, cancellation, consent)) as session:
+        steps = session.script(output=keep)
+    outcome, ok = session.outcome(), all(step.ok for step in steps)
+    return RecipeResult(ok, outcome.files, outcome.findings, outcome.steps, shown.decode(errors="replace"))
 
 
 def dry_run(

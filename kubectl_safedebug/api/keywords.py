@@ -61,9 +61,11 @@ class ResumeSettings(_Common, total=False):
     push: Sequence[str]
     watch: bool
     script: Any
+    recipe: str | None
+    params: Mapping[str, str | int]
 
 
-class Settings(ResumeSettings, total=False):
+class RecipeSettings(RepairSettings, total=False):
     image: str | None
     default_image: str | None
     image_pull_policy: str | None
@@ -73,6 +75,7 @@ class Settings(ResumeSettings, total=False):
     sidecars: Sequence[Sidecar]
     target_container: str | None
     no_target: bool
+    in_target: bool
     target_env: bool
     target_mounts: bool
     mounts: Sequence[str]
@@ -81,13 +84,17 @@ class Settings(ResumeSettings, total=False):
     max_memory: str | float
     max_disk: str | float
     max_cpu: str | float
+    command_timeout: float | None
     lease: float
     ttl: float
-    force: bool
-    verify_host: str
-    host_context: str | None
-    host_kubeconfig: PathLike[str] | str | None
-    host_namespace: str | None
+    keep: bool
+    collect: Sequence[str]
+    collect_to: PathLike[str] | str | None
+    checksums: bool
+    evidence: bool
+    reason: str | None
+    push: Sequence[str]
+    watch: bool
     copy_to: str | None
     replace: bool
     set_image: Mapping[str, str]
@@ -99,6 +106,12 @@ class Settings(ResumeSettings, total=False):
     keep_readiness: bool
     keep_startup: bool
     keep_init_containers: bool
+
+
+class Settings(RecipeSettings, total=False):
+    script: Any
+    recipe: str | None
+    params: Mapping[str, str | int]
 
 
 class CheckSettings(Settings, total=False):

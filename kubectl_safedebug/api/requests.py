@@ -6,10 +6,10 @@ from typing import Any
 
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.base.text import suggestion
-from kubectl_safedebug.model.option import checked
+from kubectl_safedebug.model.option import as_text, checked
 from kubectl_safedebug.model.option_table import KEYWORDS
 from kubectl_safedebug.model.references import Reference, parse_references, reference
-from kubectl_safedebug.model.request import Cluster, Request
+from kubectl_safedebug.model.request import Cluster, Request, as_params
 from kubectl_safedebug.session.checks import check_locally
 
 Target = Any
@@ -22,10 +22,12 @@ def _of(subcommand: str) -> set[str]:
 
 _CHOOSING = {"selector", "all", "parallel", "dry_run", "resume", "session"}
 _MAIN_COMMAND = {"command", "stdin", "tty", "direct", "arguments_only", "attach"}
+_OPPOSITES = (("target_container", "no_target"), ("no_target", "target_container"))
 ACCEPTED = {
     "EachSettings": (_of("debug") | _of("resume")) - {"parallel"},
     "CheckSettings": _of("debug") - _CHOOSING,
     "Settings": _of("debug") - _CHOOSING - _MAIN_COMMAND,
+    "RecipeSettings": _of("debug") - _CHOOSING - _MAIN_COMMAND - {"script", "recipe", "params"},
     "ResumeSettings": _of("resume") - _CHOOSING - _MAIN_COMMAND,
     "ListSettings": _of("list"),
     "StopSettings": _of("stop") - _CHOOSING,
@@ -41,15 +43,8 @@ def build(kind: type, targets: Sequence[Reference], settings: Mapping[str, objec
         fix = f"{suggestion(name, known)}Settings are the long options, with _ for -."
         raise UsageError(f"There is no setting {name!r} here.", fix)
     given = {**settings, **fixed}
-    if isinstance(path := given.get("script"), str | os.PathLike):
-        from kubectl_safedebug.documents.option_values import as_keywords
-        from kubectl_safedebug.scripting.script import load_script
-
-        script = load_script(os.fspath(path))
-        from_script = {name: value for name, value in as_keywords(script.options).items() if name in known}
-        given = from_script | given | {"script": script}
-    elif path is not None and not hasattr(path, "steps"):
-        raise UsageError(f"script takes a path, not {type(path).__name__}.", "Name the script's file.")
+    if given.get("script") is not None or given.get("recipe") is not None or given.get("params"):
+        given = _with_script(given, known)
     values: dict[str, Any] = {name: _accepted(name, value) for name, value in given.items()}
     cluster = Cluster(**{name: values.pop(name) for name in Cluster._fields if name in values})
     request = Request(tuple(targets), cluster, **values)
@@ -60,6 +55,25 @@ def build(kind: type, targets: Sequence[Reference], settings: Mapping[str, objec
         request = request._replace(cluster=request.clusters[0])
     check_locally(request)
     return request
+
+
+def _with_script(given: dict[str, object], known: set[str]) -> dict[str, object]:
+    """The script is read and gets its parameters, and its options go below the caller's."""
+    from kubectl_safedebug.documents.option_values import as_keywords
+    from kubectl_safedebug.documents.recipes import script_path
+    from kubectl_safedebug.scripting.script import Script, load_script
+
+    script, options = given.get("script"), {}
+    recipe = None if given.get("recipe") is None else checked("recipe", as_text, given["recipe"])
+    if not isinstance(script, str | os.PathLike | Script | None):
+        raise UsageError(f"script takes a path, not {type(script).__name__}.", "Name the script's file.")
+    if not isinstance(script, Script):
+        if (path := script_path(None if script is None else as_text(script), recipe)) is None:
+            raise UsageError("A parameter was given, and there is no script to take it.", "Add --recipe or --script.")
+        script = load_script(path)
+        overruled = {other for one, other in _OPPOSITES if given.get(one)}
+        options = {name: value for name, value in as_keywords(script.options).items() if name in known - overruled}
+    return options | given | {"script": script.with_params(checked("params", as_params, given.get("params", {})))}
 
 
 def references(targets: Target | Iterable[Target] | None) -> list[Reference]:

@@ -55,6 +55,11 @@ def _values(line: Arguments, option: Option, typing: str) -> tuple[list[str], in
         return [], _NO_FILES
     if option.metavar in _LOCAL_PATHS:
         return [], _FILES
+    if option.completes == "params":
+        from kubectl_safedebug.operations.completion import parameters
+
+        script, recipe = (str(line.values[name]) if name in line.values else None for name in ("script", "recipe"))
+        return _starting(typing, parameters(script, recipe)), _NO_FILES | _NO_SPACE
     # Only in a copy can -c name a container that exists.
     what = "containers" if option.name == "container" and "copy-to" in line.values else option.completes
     return _starting(typing, _look_up(line, what) if what else option.choices), _NO_FILES

@@ -23,13 +23,14 @@ class Invocation:
         self.arguments, self.screen, self.report, self.cancellation = arguments, screen, report, cancellation
         self.values = arguments.values
         self.script: Script | None = None
+        self._recipe_files: list[str] = []
         screen.cancellation = cancellation
         report.spare(self._inputs())
         if arguments.errors:
             # A mistyped option's value has been taken for a target.
             report.spare([*arguments.words, *arguments.unplaced])
             raise arguments.errors[0]
-        if path := self.text("script"):
+        if not self.flag("list-recipes") and (path := self._script_path()):
             from kubectl_safedebug.scripting.script import load_script
 
             self.script = load_script(path)
@@ -75,7 +76,19 @@ class Invocation:
         meant = {
             name: value for name, value in self.values.items() if subcommand in FLAGS.get(name, FLAGS["image"]).commands
         }
+        # It has been read, and is passed on as the script.
+        meant.pop("recipe", None)
         return as_keywords(meant) | {"notify": self.screen.notify, "cancellation": self.cancellation}
+
+    def _script_path(self) -> str | None:
+        if "recipe" not in self.values:
+            return self.text("script")
+        from kubectl_safedebug.documents.recipes import script_path
+
+        path = script_path(self.text("script"), self.text("recipe"))
+        self._recipe_files = [str(path)]
+        self.report.spare(self._recipe_files)
+        return path
 
     def _spare_inputs(self) -> None:
         inputs, record = self._inputs(), self.text("record")
@@ -100,4 +113,4 @@ class Invocation:
         ]
         kubeconfigs = (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
         local = (spec[: colon.start()] for spec in pushes for colon in re.finditer(":", spec))
-        return [*paths, *local, *kubeconfigs, *map(str, config_files())]
+        return [*paths, *self._recipe_files, *local, *kubeconfigs, *map(str, config_files())]

@@ -126,6 +126,7 @@ def _pod(outcome: Outcome[Any]) -> Json:
             for file in outcome.files
         ],
         "steps": [{"name": step.name, "ok": step.ok, "exit_code": step.exit_code} for step in outcome.steps],
+        "findings": [{"check": each.check, "message": each.message, "fix": each.fix} for each in outcome.findings],
         "budget": asdict(outcome.budget),
         "application": asdict(outcome.application),
     }

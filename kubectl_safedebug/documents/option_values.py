@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from kubectl_safedebug.documents.nodes import Node
 
 PERSONAL = frozenset(name for name, option in OPTIONS.items() if option.personal)
-NOT_IN_SCRIPTS = PERSONAL | {"script"}
-NOT_IN_CONFIG = frozenset({"script", "preset"})
+_CHOOSING_A_SCRIPT = frozenset({"script", "recipe", "param", "list-recipes"})
+NOT_IN_SCRIPTS = PERSONAL | _CHOOSING_A_SCRIPT
+NOT_IN_CONFIG = _CHOOSING_A_SCRIPT | {"preset"}
 
 
 def takes_pairs(option: Option) -> bool:
@@ -59,6 +60,8 @@ def as_keywords(values: Values) -> dict[str, Any]:
     for name, value in values.items():
         if (option := FLAGS.get(name)) and option.field:
             keywords[option.field] = dict(_pairs(values, name)) if option.pairs else value
+    if "param" in values:
+        keywords["params"] = dict(_pairs(values, "param"))
     if any(name.startswith("sidecar") for name in values):
         keywords["sidecars"] = _sidecars(values)
     if path := values.get("custom"):

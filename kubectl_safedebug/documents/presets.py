@@ -81,7 +81,7 @@ def _preset(config: _Config, command_line: Values, script: Values) -> Values:
     if not name:
         return {}
     if name not in config.presets:
-        path = config.path or (_folders() or [Path("~/.config/kubectl-safedebug")])[0] / _FILE_NAMES[0]
+        path = config.path or (config_folders() or [Path("~/.config/kubectl-safedebug")])[0] / _FILE_NAMES[0]
         known = f"It has: {', '.join(config.presets)}." if config.presets else "Add it there, under `presets:`."
         raise UsageError(f"There is no preset {name!r} in {path}.", suggestion(name, config.presets) + known)
     if "preset" not in command_line and (personal := sorted(PERSONAL.intersection(config.presets[name]))):
@@ -92,7 +92,7 @@ def _preset(config: _Config, command_line: Values, script: Values) -> Values:
     return config.presets[name]
 
 
-def _folders() -> list[Path]:
+def config_folders() -> list[Path]:
     """Only absolute ones, so that no variable can make the working directory a source of configuration."""
     home = os.path.expanduser("~")
     usual = {
@@ -105,7 +105,7 @@ def _folders() -> list[Path]:
 
 
 def config_files() -> list[Path]:
-    return [folder / name for folder in _folders() for name in _FILE_NAMES if os.path.lexists(folder / name)]
+    return [folder / name for folder in config_folders() for name in _FILE_NAMES if os.path.lexists(folder / name)]
 
 
 def _load_config() -> _Config:

@@ -50,6 +50,7 @@ class StepResult:
     problem: str = ""
     """For a failed step: what was expected, and what happened instead."""
     last_output: str = ""
+    findings: "tuple[Finding, ...]" = ()
 
 
 @dataclass(frozen=True)
@@ -100,3 +101,19 @@ class Outcome(Generic[T_co]):
     steps: tuple[StepResult, ...] = ()
     budget: Budget = Budget()
     application: ApplicationResult = ApplicationResult()
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """What a script's steps concluded."""
+        return tuple(finding for step in self.steps for finding in step.findings)
+
+
+@dataclass(frozen=True)
+class RecipeResult:
+    ok: bool
+    """Whether every step passed."""
+    files: tuple[CollectedFile, ...]
+    findings: tuple[Finding, ...]
+    steps: tuple[StepResult, ...]
+    output: str
+    """What the command line would have printed on stdout."""

@@ -57,6 +57,12 @@ def _sidecar(value: object) -> "Sidecar":
     return sidecar
 
 
+def as_params(value: object) -> dict[str, str]:
+    pairs = instance_of(Mapping, "a mapping")(value).items()
+    check = instance_of(str | int | float, "a mapping of names to strings or numbers")
+    return {as_text(name): str(check(each)) for name, each in pairs}
+
+
 class Cluster(NamedTuple):
     """Which cluster, and as whom. Whatever is left out comes from the kubeconfig, as with kubectl."""
 
@@ -188,6 +194,10 @@ class Request(NamedTuple):
 
     script: Annotated[Any, SCRIPTING("object")] = None
     """Its path as a keyword, and here the loaded script."""
+    recipe: Annotated[
+        Text, SCRIPTING("text", "NAME", "Run a script that ships with us, or one of yours", completes="recipes")
+    ] = None
+    params: Annotated[Mapping[str, str | int], SCRIPTING("object", convert=as_params)] = _NONE
     dry_run: Annotated[bool, SCRIPTING.flag("Check, print the plan, change nothing", commands=("debug",))] = False
     force: Annotated[bool, CONSENT.flag("Accept possible harm to the application", commands=(*_SHAPING, "repair"))] = (
         False
@@ -277,6 +287,10 @@ class CommandLine:
     sidecar_direct: Annotated[Texts, SIDECARS("list", "NAME", "As --direct, for this sidecar")]
     compare: Annotated[bool, MANY.flag("Print each distinct output once, the odd ones as a diff")]
     script: Annotated[str, SCRIPTING("text", "FILE", "Run the steps of a YAML or JSON script")]
+    param: Annotated[
+        Texts, SCRIPTING("list", "NAME=VALUE", "A value for a recipe's or a script's parameter", completes="params")
+    ]
+    list_recipes: Annotated[bool, SCRIPTING.flag("Show the recipes, or with --recipe that one's text")]
     report: Annotated[str, SCRIPTING("text", "FILE", "Write a JSON report, however the run ends")]
     record: Annotated[str, SCRIPTING("text", "FILE", "Record the output as asciicast v2")]
     output: Annotated[

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple, Protocol
 
+TO_STDOUT = "-"
+"""As the name of a saved file."""
+
 
 class StepNeeds(NamedTuple):
     containers: tuple[str, ...] = ()
@@ -10,6 +13,13 @@ class StepNeeds(NamedTuple):
     pushes: tuple[str, ...] = ()
     secrets: tuple[tuple[str, str], ...] = ()
     """Each local variable whose value it sends, with the file and line that say so."""
+    saves: tuple[str, ...] = ()
+    target: bool = False
+    """Whether it makes no sense without a running target."""
+    runtime: str = ""
+    """It runs only for a process of this kind."""
+    pause: float = 0
+    """The least time for which it will stop the application."""
 
 
 class Step(Protocol):

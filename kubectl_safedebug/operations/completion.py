@@ -1,5 +1,6 @@
 """Names for completion. Someone is waiting at a prompt, so there is one short try, and failing means no names."""
 
+import os
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
@@ -15,7 +16,7 @@ _SECONDS = 2
 
 
 def candidates(what: str, cluster: Cluster, target: Reference | None) -> list[str]:
-    """`what` is presets, contexts, namespaces, a kind's plural, or the `target`'s containers or sessions."""
+    """`what` is presets, recipes, contexts, namespaces, a kind's plural, or the `target`'s containers or sessions."""
     found = []
     with suppress(SafedebugError):
         # One by one, to keep those that came in time.
@@ -24,11 +25,24 @@ def candidates(what: str, cluster: Cluster, target: Reference | None) -> list[st
     return found
 
 
+def parameters(script: str | None, recipe: str | None) -> list[str]:
+    """As `NAME=`. Only of a plain file, since a pipe can be read just once."""
+    from kubectl_safedebug.documents.recipes import script_path
+    from kubectl_safedebug.scripting.script import load_script
+
+    path = os.path.expanduser(script_path(script, recipe) or "")
+    return [f"{name}=" for name in load_script(path).params] if os.path.isfile(path) else []
+
+
 def _names(what: str, cluster: Cluster, target: Reference | None) -> Iterator[str]:
     if what == "presets":
         from kubectl_safedebug.documents.presets import preset_names
 
         yield from preset_names()
+    elif what == "recipes":
+        from kubectl_safedebug.documents.recipes import recipe_files
+
+        yield from recipe_files()
     elif what == "contexts":
         from kubectl_safedebug.kube.config.kubeconfig import context_names
 

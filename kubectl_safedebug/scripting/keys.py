@@ -1,12 +1,13 @@
 """The keys of a step or of a dialog's item. Reading, error messages and the schema all follow from a class's fields."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any, NamedTuple, Self, get_type_hints
 
 from kubectl_safedebug.base.durations import parse_duration
+from kubectl_safedebug.base.text import suggestion
 from kubectl_safedebug.documents.nodes import QUOTE_IT, Node
 from kubectl_safedebug.model.pod import Json
 from kubectl_safedebug.plan.validation import LONGEST_TIME
@@ -63,12 +64,16 @@ class Item:
             raise node.keys[named[1]].error(
                 f"{what} has both {named[0]} and {named[1]}.", f"Start a new item here: `- {named[1]}: ...`."
             )
-        keys = kinds[named[0]].keys()
-        entries = node.entries(f"`{named[0]}`", [key.name for key in keys.values()])
+        return kinds[named[0]].read_keys(node, f"`{named[0]}`")
+
+    @classmethod
+    def read_keys(cls, node: Node, what: str) -> Self:
+        keys = cls.keys()
+        entries = node.entries(what, [key.name for key in keys.values()])
         values: dict[str, Any] = {
             name: key.read(entries[key.name], key.name) for name, key in keys.items() if key.name in entries
         }
-        return kinds[named[0]](**values, origin=str(node.position))
+        return cls(**values, origin=str(node.position))
 
 
 def read_line(node: Node, what: str) -> str:
@@ -93,13 +98,24 @@ def read_pattern(node: Node, what: str) -> Pattern:
         ) from None
 
 
-def _timeout(node: Node, _: str) -> float:
+def choice(name: str, help: str, choices: Collection[str]) -> Key:
+    def read(node: Node, what: str) -> str:
+        if (text := node.text(what)) not in choices:
+            raise node.error(
+                f"{what} cannot be {text[:60]!r}.", f"{suggestion(text, choices)}Use one of: {', '.join(choices)}."
+            )
+        return text
+
+    return Key(name, help, read, {"enum": list(choices)})
+
+
+def _timeout(node: Node, what: str) -> float:
     try:
-        seconds = parse_duration(node.text("timeout"))
+        seconds = parse_duration(node.text(what))
     except ValueError as error:
-        raise node.error(f"timeout: {error}.", "A bare number is seconds.") from None
+        raise node.error(f"{what}: {error}.", "A bare number is seconds.") from None
     if not 0 < seconds <= LONGEST_TIME:
-        raise node.error("timeout must be more than 0 and at most a year.", "Every wait needs a real deadline.")
+        raise node.error(f"{what} must be more than 0 and at most a year.", "Every wait needs a real deadline.")
     return seconds
 
 

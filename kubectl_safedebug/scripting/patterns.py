@@ -1,5 +1,6 @@
 """A script's regular expressions. With `re`, one that backtracks badly would freeze every thread, Ctrl-C included."""
 
+from collections.abc import Callable
 from typing import Any
 
 import regex
@@ -25,8 +26,14 @@ class Pattern:
             raise ValueError(str(error)) from None
 
     def search(self, text: str, start: int = 0) -> Any:
+        return self._in_time(self._compiled.search, text, start)
+
+    def matches_whole(self, text: str) -> bool:
+        return bool(self._in_time(self._compiled.fullmatch, text, 0))
+
+    def _in_time(self, find: Callable[..., Any], text: str, start: int) -> Any:
         try:
-            return self._compiled.search(text, start, concurrent=True, timeout=LONGEST_SEARCH)
+            return find(text, start, concurrent=True, timeout=LONGEST_SEARCH)
         except TimeoutError:
             raise DeadlineExceeded(
                 f"The search for /{self.pattern}/ did not end within {format_duration(LONGEST_SEARCH)}.",

@@ -1,38 +1,37 @@
 """The kinds of step. Each subclass of Step is one: its keys, what it needs, and what it does. Times are seconds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Annotated, NamedTuple, Protocol
+from typing import Annotated, NamedTuple
 
-from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.durations import format_duration
-from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded
-from kubectl_safedebug.base.process import STDOUT, Executor, Process, pass_on_ctrl_c
+from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded, SafedebugError, UsageError
+from kubectl_safedebug.base.process import STDOUT, Executor, Process, Sink, pass_on_ctrl_c
 from kubectl_safedebug.model.step import StepNeeds
-from kubectl_safedebug.scripting.keys import EXIT, IN, TIMEOUT, Item, Key, read_line, read_pattern
+from kubectl_safedebug.plan.status.application import End
+from kubectl_safedebug.scripting import run_keys
+from kubectl_safedebug.scripting.keys import EXIT, IN, TIMEOUT, Item, Key, choice, read_line, read_pattern
 from kubectl_safedebug.scripting.patterns import Pattern
+from kubectl_safedebug.scripting.place import Containers, Shell, ask
+from kubectl_safedebug.scripting.saving import FROM_PARAM, NAME_FIX, Saving, is_file_name
 from kubectl_safedebug.scripting.step_output import PatternSearch, StepOutput
+from kubectl_safedebug.scripting.target.libraries import with_libraries
+from kubectl_safedebug.scripting.target.logs import LAST_LOG, LogSince, explain_end
+from kubectl_safedebug.scripting.target.pause import BEAT_SECONDS, Watchdog, pausing
+from kubectl_safedebug.scripting.target.tools import with_tools
 from kubectl_safedebug.scripting.turns import Expect, SendEnv, Turn, read_turns
 
 _LONGEST_NAME = 70
 _LONGEST_OUTAGE = 120
+_STATUS_LAG = 10
 _COLUMNS, _ROWS = 160, 50
 
 Exits = tuple[int, ...] | None
 """Empty if none were given, which means 0. None accepts any."""
-
-
-class Containers(Protocol):
-    """The debug session in which steps run."""
-
-    def container(self, where: str) -> Executor: ...
-
-    def push(self, text: str, cancellation: Cancellation) -> None: ...
-
-    def collect(self, text: str, cancellation: Cancellation) -> object: ...
 
 
 class Verdict(NamedTuple):
@@ -46,6 +45,12 @@ class Step(Item, ABC):
     name: Annotated[str, Key("name", "Shown with the step's result, and in the report")] = field(
         default="", kw_only=True
     )
+    on_failure: Annotated[
+        str,
+        choice("on-failure", "With `continue` later steps run, and the script still ends with 1", ("stop", "continue")),
+    ] = field(default="stop", kw_only=True)
+    shell: Shell = field(default=Shell(), kw_only=True)
+    libraries: tuple[str, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         subject, key = next(iter(self.keys().items()))
@@ -61,6 +66,18 @@ class Step(Item, ABC):
     @abstractmethod
     def perform(self, containers: Containers, deadline: Deadline, output: StepOutput) -> Verdict: ...
 
+    def check_keys(self, variables: Collection[str]) -> None:
+        """Raises for keys that do not go together, or with the `variables` of the script's parameters."""
+
+    def check_params(self) -> None:
+        """Raises for a parameter's value that it cannot use."""
+
+    def applies(self, containers: Containers, deadline: Deadline) -> bool:
+        return True
+
+    def _error(self, message: str, fix: str) -> UsageError:
+        return UsageError(f"{self.origin}: {message}", fix)
+
 
 @dataclass
 class Run(Step):
@@ -69,28 +86,92 @@ class Run(Step):
     exits: Annotated[Exits, EXIT] = ()
     match: Annotated[Pattern | None, Key("match", "A regular expression that stdout must hold", read_pattern)] = None
     timeout: Annotated[float | None, TIMEOUT] = None
+    save: Annotated[str, run_keys.SAVE] = ""
+    format: Annotated[str, run_keys.FORMAT] = ""
+    findings: Annotated[Pattern | None, run_keys.FINDINGS] = None
+    condition: Annotated[str, run_keys.IF] = ""
+    runtime: Annotated[str, run_keys.RUNTIME] = ""
+    tools: Annotated[tuple[str, ...], run_keys.TOOLS] = ()
+    own_tools: Annotated[Mapping[str, str], run_keys.PUSH_TOOLS] = field(default_factory=dict)
+    pauses: Annotated[float, run_keys.PAUSES] = 0
+    pause_bytes: Annotated[str, run_keys.PAUSE_BYTES] = ""
+    output: Annotated[str, run_keys.OUTPUT] = ""
+    until: Annotated[str, run_keys.UNTIL] = ""
 
     @property
     def needs(self) -> StepNeeds:
-        return StepNeeds(containers=(self.where,))
+        return StepNeeds(
+            containers=(self.where,),
+            saves=(*filter(None, [self._file]), *([LAST_LOG] if self.until else [])),
+            target=bool(self.runtime or self.pauses or self.pause_bytes or self.output or self.until),
+            runtime=self.runtime,
+            pause=0 if self.condition else self.pauses,
+        )
+
+    @property
+    def _file(self) -> str:
+        found = FROM_PARAM.fullmatch(self.save)
+        return self.shell.variables.get(found[1] or found[2], self.save) if found else self.save
+
+    def check_keys(self, variables: Collection[str]) -> None:
+        if (found := FROM_PARAM.fullmatch(self.save)) and (found[1] or found[2]) not in variables:
+            raise self._error(f"save names {self.save}, and there is no such parameter.", "Declare it under `params`.")
+        if self.format and not self.save:
+            raise self._error("format describes a saved file, and this step saves none.", "Add `save: NAME`.")
+        if self.where != "debug" and self.own_tools:
+            raise self._error("push-tools pushes to the debug container only.", "Drop `in`.")
+
+    def check_params(self) -> None:
+        if self.save and not is_file_name(self._file):
+            raise UsageError(f"{self._file[:60]!r} cannot name a file inside the folder of --collect-to.", NAME_FIX)
+
+    def applies(self, containers: Containers, deadline: Deadline) -> bool:
+        if not self.condition:
+            return True
+        words = with_libraries(self.shell, self.libraries, containers).words(self.condition)
+        return ask(containers.container(self.where), words, deadline, f"The `if` of {self.name}").exit_code == 0
 
     def perform(self, containers: Containers, deadline: Deadline, output: StepOutput) -> Verdict:
-        with _started(containers.container(self.where), self.command, deadline, output) as process:
-            deadline, search = deadline.within(self.timeout), PatternSearch(self.match)
-            try:
-                while (item := process.read(deadline)) is not None:
-                    output.write(*item)
-                    if item[0] == STDOUT:
-                        search.feed(item[1])
-                    if deadline.expired:
-                        break
-            except DeadlineExceeded:
-                if not deadline.expired:
-                    raise
+        shell = with_libraries(self.shell, self.libraries, containers)
+        shell = with_tools(shell, containers, self.where, self.tools, self.own_tools, deadline)
+        output.finding_pattern = self.findings
+        saving = Saving(containers, self._file, self.format, output)
+        with saving.stdout():
+            run = partial(self._run, containers, shell, deadline, output)
+            verdict, end = _until_the_end(run, containers, deadline) if self.until else (run(), None)
+            saving.succeeded = not verdict.problem
+        if end:
+            finding, words = explain_end(containers, end, deadline)
+            output.findings.append(finding)
+            output.show(words)
+        elif self.until and not verdict.problem:
+            output.show(f"Container {containers.target.name} still runs.")
+        return verdict._replace(problem=verdict.problem or ("" if end else saving.problem))
+
+    def _run(self, containers: Containers, shell: Shell, deadline: Deadline, output: StepOutput) -> Verdict:
+        container, search = containers.container(self.where), PatternSearch(self.match)
+        count_bytes = shell.words(self.pause_bytes) if self.pause_bytes else None
+
+        def take(channel: int, data: bytes) -> None:
+            output.write(channel, data)
+            if channel == STDOUT:
+                search.feed(data)
+
+        with pausing(containers, container, self.pauses, count_bytes, deadline) as watchdog:
+            log = LogSince(containers, deadline) if self.output else None
+            words = watchdog.words(shell.words(self.command)) if watchdog else shell.words(self.command)
+            with _started(container, words, deadline, output, stdin=bool(watchdog)) as process:
+                _read_to_end(process, deadline.within(self.timeout), take, watchdog)
         if process.exit_code is None:
             return Verdict(None, f"expected it to end within {format_duration(self.timeout or 0)}, but it still ran")
+        if watchdog:
+            watchdog.check(process.exit_code)
+        if wrong_exit := _wrong_exit(self.exits, process.exit_code):
+            return Verdict(process.exit_code, wrong_exit)
+        if log:
+            take(STDOUT, log.read(deadline))
         unmatched = f"expected stdout to match /{self.match.pattern}/" if self.match and not search.found() else ""
-        return Verdict(process.exit_code, _wrong_exit(self.exits, process.exit_code) or unmatched)
+        return Verdict(process.exit_code, unmatched)
 
 
 @dataclass
@@ -120,7 +201,8 @@ class Dialog(Step):
         hangs_up = bool(self.turns) and isinstance(self.turns[-1], Expect) and self.exits == ()
         # Wide enough that a line editor never wraps a secret, which would get it past the mask.
         terminal = min(_COLUMNS + output.longest_secret, 0xFFFF), _ROWS
-        with _started(containers.container(self.where), self.command, deadline, output, terminal) as process:
+        words = self.shell.words(self.command)
+        with _started(containers.container(self.where), words, deadline, output, terminal) as process:
             show = partial(output.write, STDOUT)
             problem = converse(self.turns, process, deadline, show, timeout=self.timeout, hangs_up=hangs_up)
             return Verdict(
@@ -164,13 +246,51 @@ class Collect(Step):
         return Verdict()
 
 
+def _read_to_end(process: Process, deadline: Deadline, take: Sink, watchdog: Watchdog | None) -> None:
+    """Or until the deadline."""
+    beat = deadline.within(BEAT_SECONDS) if watchdog else deadline
+    while True:
+        try:
+            if (item := process.read(beat)) is None:
+                return
+            take(*item)
+        except DeadlineExceeded:
+            if not beat.expired:
+                raise
+        if deadline.expired:
+            return
+        if watchdog and beat.expired:
+            watchdog.beat(process, deadline)
+            beat = deadline.within(BEAT_SECONDS)
+
+
+def _until_the_end(
+    run: Callable[[], Verdict], containers: Containers, deadline: Deadline
+) -> tuple[Verdict, End | None]:
+    """The target's end takes our command with it in one of many ways, and the pod's status tells a moment later."""
+    try:
+        verdict = run()
+    except Cancelled:
+        raise
+    except SafedebugError:
+        if end := containers.target_end(deadline.within(_STATUS_LAG)):
+            return Verdict(), end
+        raise
+    end = containers.target_end(deadline.within(_STATUS_LAG if verdict.problem else 0))
+    return (Verdict(), end) if end else (verdict, None)
+
+
 @contextmanager
 def _started(
-    container: Executor, line: str, deadline: Deadline, output: StepOutput, terminal: tuple[int, int] | None = None
+    container: Executor,
+    words: list[str],
+    deadline: Deadline,
+    output: StepOutput,
+    terminal: tuple[int, int] | None = None,
+    *,
+    stdin: bool = False,
 ) -> Iterator[Process]:
-    process = container.start(
-        ["sh", "-c", line], deadline.within(_LONGEST_OUTAGE), stdin=bool(terminal), terminal=terminal
-    )
+    process = container.start(words, deadline.within(_LONGEST_OUTAGE), stdin=stdin or bool(terminal), terminal=terminal)
     with closing(process):
         try:
             yield process

@@ -7,7 +7,7 @@ from kubectl_safedebug.base.errors import SafedebugError, UsageError
 from kubectl_safedebug.base.text import suggestion
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.model.step import StepNeeds
+from kubectl_safedebug.model.step import TO_STDOUT, StepNeeds
 from kubectl_safedebug.plan.validation import check_request
 from kubectl_safedebug.transfer.specs import parse_collect, parse_push
 
@@ -28,9 +28,14 @@ def check_locally(request: Request) -> None:
                     f"{origin}: the variable {variable} is empty or not set here.",
                     f"Export {variable} before you run the script.",
                 )
+    saves = [name for step in request.steps for name in step.needs.saves]
+    if TO_STDOUT in saves and request.many:
+        raise UsageError(
+            "A file can be streamed to stdout from one pod only.", "Name that pod, or save a file for each."
+        )
     check_request(request)
     _check_needs(StepNeeds(collects=tuple(request.collect), pushes=tuple(request.push)), request)
-    if Needs.of(request).collects or request.evidence:
+    if Needs.of(request).collects or request.evidence or set(saves) - {TO_STDOUT}:
         from kubectl_safedebug.transfer.destination import check_destination
 
         check_destination(Path(request.collect_to or ".").expanduser())
@@ -41,6 +46,8 @@ def _check_needs(needs: StepNeeds, request: Request) -> None:
     used = [*needs.containers, *("debug" for _ in needs.pushes)]
     if "target" in used:
         raise UsageError("steps never run in the target itself.", "Drop `in`, and use $TARGET_ROOT and $TARGET_PID.")
+    if needs.target and request.no_target:
+        raise UsageError("this step needs a target container, and --no-target has none.", "Drop --no-target.")
     for text in needs.pushes:
         from kubectl_safedebug.transfer.push import check_readable
 

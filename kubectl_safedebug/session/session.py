@@ -21,8 +21,9 @@ from kubectl_safedebug.model.hooks import Hooks
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.option import as_seconds, as_text, checked, instance_of, list_of
 from kubectl_safedebug.model.outcome import CollectedFile, HostResult, Outcome, Result, StepResult
-from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.model.request import Request, as_params
 from kubectl_safedebug.model.sidecar import Sidecar
+from kubectl_safedebug.plan.pauses import least_pause
 from kubectl_safedebug.plan.status.target_view import greeting
 from kubectl_safedebug.plan.validation import check_text
 from kubectl_safedebug.session import teardown
@@ -181,31 +182,32 @@ class Session:
     def script(
         self,
         path: str | os.PathLike[str] | None = None,
-        params: Mapping[str, str] | None = None,
+        params: Mapping[str, str | int] | None = None,
         *,
         output: Sink | None = None,
     ) -> list[StepResult]:
         """Run its steps until one fails. With no path they are those of the `script` setting."""
         from kubectl_safedebug.scripting.runner import run_steps
         from kubectl_safedebug.scripting.script import load_script
+        from kubectl_safedebug.session.step_place import StepPlace
 
         self._require_open()
         script = self._request.script if path is None else load_script(checked("path", as_text, path))
         if script is None:
             raise UsageError("There is no script to run.", "Give its path.")
-        if params:
-            raise UsageError(f"The script has no parameter {next(iter(params))!r}.", "Leave params out.")
+        script = script.with_params({} if params is None else checked("params", as_params, params))
+        is_checked = path is None and not self._request.resume
+        accepted = least_pause([step.needs for step in script.steps]) if is_checked else 0
+        place = StepPlace(self._resources, self._files, self._hooks, force=self._request.force, accepted_pause=accepted)
         seconds, results = self._request.command_timeout, list[StepResult]()
         deadline = Deadline.after(seconds, self._hooks.cancellation)
-        if path is not None or self._request.resume:
+        if not is_checked:
             check_locally(request := self._as_it_runs()._replace(script=script))
             self._files.check_remote(Needs.of(request), deadline.within(self._request.timeout))
         output = output or (lambda channel, data: None)
         try:
             with limited_to(seconds, deadline):
-                run_steps(
-                    self._files, script.steps, deadline, self._hooks.notify, output=output, on_result=results.append
-                )
+                run_steps(place, script.steps, deadline, self._hooks.notify, output=output, on_result=results.append)
         finally:
             self._steps += results
         return results

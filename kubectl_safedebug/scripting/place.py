@@ -1,0 +1,93 @@
+"""The debug session as its steps know it, and a shell line as it is sent there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Protocol
+
+from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.process import Executor
+from kubectl_safedebug.model.events import Event
+from kubectl_safedebug.model.outcome import CollectedFile, Finding
+from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.plan.status.application import End
+from kubectl_safedebug.transfer.remote import Retries, running
+from kubectl_safedebug.transfer.saved_file import SavedFile
+
+_LONGEST_ANSWER = 1 << 20
+# Values are arguments, so no shell ever parses one.
+_EXPORT = 'shift; for _each; do export "$_each"; done; set --; unset _each'
+
+
+class Target(NamedTuple):
+    pod: Pod
+    name: str | None
+    """None if the debug session has no target."""
+    pid: int | None = None
+    unreadable: tuple[str, str] | None = None
+    """Why its files cannot be read, and the fix."""
+
+
+class Containers(Protocol):
+    @property
+    def target(self) -> Target: ...
+
+    @property
+    def force(self) -> bool: ...
+
+    def container(self, where: str) -> Executor: ...
+
+    def push(self, text: str, cancellation: Cancellation) -> None: ...
+
+    def collect(self, text: str, cancellation: Cancellation) -> object: ...
+
+    def new_file(self, name: str, *, draft: bool) -> SavedFile: ...
+
+    def keep(self, file: SavedFile) -> CollectedFile: ...
+
+    def notify(self, event: Event) -> None: ...
+
+    def accept_pause(self, seconds: float, risk: Finding) -> None:
+        """Raises, unless the user consents or has done so."""
+
+    def target_end(self, deadline: Deadline) -> End | None:
+        """How the target has ended since the debug session began. Waits for that until `deadline`."""
+
+    def target_state(self, deadline: Deadline) -> str:
+        """`running`, `waiting` or `terminated`, as the cluster says now."""
+
+    def target_log(self, query: Mapping[str, str], deadline: Deadline) -> bytes: ...
+
+
+@dataclass(frozen=True)
+class Shell:
+    """What a step's shell has before its line runs."""
+
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+    programs: tuple[str, ...] = ()
+
+    def plus(self, *programs: str, **variables: str) -> "Shell":
+        return replace(self, variables={**self.variables, **variables}, programs=(*self.programs, *programs))
+
+    def words(self, line: str) -> list[str]:
+        if not (self.variables or self.programs):
+            return ["sh", "-c", line]
+        pairs = (f"{name}={value}" for name, value in self.variables.items())
+        # On the same line, so that the shell's errors give the user's own line numbers.
+        return ["sh", "-c", f'eval "$1"; {line}', "sh", "\n".join((_EXPORT, *self.programs)), *pairs]
+
+
+class Answer(NamedTuple):
+    exit_code: int | None
+    stdout: str
+    stderr: bytes
+
+
+def ask(container: Executor, words: list[str], deadline: Deadline, what: str) -> Answer:
+    """Run something short that is safe to repeat."""
+
+    def attempt() -> Answer:
+        with running(container, words, deadline) as output:
+            stdout = output.read(_LONGEST_ANSWER).decode(errors="replace")
+            return Answer(output.finish(), stdout, output.errors)
+
+    return Retries(what, deadline).run(attempt)

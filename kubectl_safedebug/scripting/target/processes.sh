@@ -1,0 +1,29 @@
+# shellcheck shell=sh source-path=SCRIPTDIR
+# Lists the target's live processes: PID PARENT UID GID RESIDENT_PAGES RUNTIME NAME. A runtime is known by what is mapped.
+# shellcheck disable=SC2086
+
+. ./target.sh
+
+exec 2>/dev/null
+target_pids || exit
+maps=''
+for pid in $pids; do maps="$maps /proc/$pid/maps"; done
+mapping() { grep -lE "/$1( \(deleted\))?\$" $maps; }
+openj9=$(mapping 'libj9vm[0-9]*\.so')
+jvm=$(mapping 'libjvm\.so')
+python=$(mapping '(libpython[23][.0-9]*[a-z]*\.so[.0-9]*|python([23][.0-9]*[a-z]?)?)')
+
+for pid in $pids; do
+  { _stat "$pid" && [ "$_state" != Z ] && read -r name <"/proc/$pid/comm"; } || continue
+  resident=0
+  while read -r key _ value _; do
+    case $key in Uid:) uid=$value ;; Gid:) gid=$value; break ;; esac
+  done <"/proc/$pid/status"
+  read -r _ resident _ <"/proc/$pid/statm"
+  runtime=other
+  case $python in *"/$pid/"*) runtime=python ;; esac
+  case $jvm in *"/$pid/"*) runtime=jvm ;; esac
+  case $openj9 in *"/$pid/"*) runtime=openj9 ;; esac
+  [ -d "/proc/$pid/root/." ] || runtime=unreadable
+  printf '%s\n' "$pid $_parent $uid $gid $resident $runtime $name"
+done

@@ -1,0 +1,110 @@
+# shellcheck shell=sh
+# `include: target`: the target's processes and what they use. Only the shell's own commands, since every fork is paid
+# from the CPU budget. Processes come and go meanwhile, so a file that cannot be opened is no error.
+# shellcheck disable=SC2034,SC2086,SC3013
+
+# _stat PID: sets $_state and $_parent.
+_stat() {
+  read -r _line <"/proc/$1/stat" || return
+  set -- ${_line##*) }
+  _state=$1 _parent=$2 _ticks=$((${12} + ${13}))
+}
+
+_cgroup_of() {
+  while read -r _cgroup; do
+    case $_cgroup in *[:,]memory[:,]* | 0::*) return 0 ;; esac
+  done <"/proc/$1/cgroup"
+  return 1
+}
+
+# Sets $pids. A zombie has left its cgroup, and is known by its parent.
+target_pids() {
+  pids='' _zombies=''
+  { [ "$TARGET_PID" ] && _cgroup_of "$TARGET_PID"; } || return
+  _theirs=$_cgroup
+  for _each in /proc/[0-9]*; do
+    _each=${_each#/proc/}
+    { [ ! "/proc/$_each/ns/mnt" -ef /proc/self/ns/mnt ] && _stat "$_each"; } || continue
+    if [ "$_state" = Z ]; then
+      _zombies="$_zombies $_each:$_parent"
+    elif _cgroup_of "$_each"; then
+      case $_cgroup in "$_theirs" | "$_theirs"/*) pids="$pids $_each" ;; esac
+    fi
+  done
+  for _each in $_zombies; do
+    case "$pids " in *" ${_each#*:} "*) pids="$pids ${_each%:*}" ;; esac
+  done
+  pids=${pids# }
+} 2>/dev/null
+
+# _controller NAME: sets $_folder to the target's cgroup, of version 1 or 2. A privileged one sees the node's whole tree.
+_controller() {
+  [ "$TARGET_ROOT" ] || return
+  _path=''
+  while IFS=: read -r _ _names _rest; do
+    case ,$_names, in *,$1,*) _path=$_rest; break ;; ,,) _path=$_rest ;; esac
+  done <"/proc/$TARGET_PID/cgroup"
+  _top=$TARGET_ROOT/sys/fs/cgroup
+  for _folder in "$_top/$1$_path" "$_top/$1" "$_top$_path" "$_top"; do
+    while read -r _each; do [ "$_each" != "$TARGET_PID" ] || return 0; done <"$_folder/cgroup.procs"
+  done
+  return 1
+}
+
+# Sets $memory to the bytes that the kernel cannot reclaim, and $memory_limit, which is 0 if there is none.
+target_memory() {
+  memory=0 memory_limit=${TARGET_MEMORY_LIMIT:-0}
+  if [ "$_memory_cgroup" ] || { _controller memory && [ -r "$_folder/memory.stat" ] && _memory_cgroup=$_folder; }; then
+    while read -r _key _value; do
+      case $_key in
+        total_rss | total_shmem) _total=$((${_total:-0} + _value)) ;;
+        anon | shmem | kernel_stack | pagetables | sock) memory=$((memory + _value)) ;;
+      esac
+    done <"$_memory_cgroup/memory.stat" || return
+    memory=${_total:-$memory} _total='' _value=''
+    read -r _value <"$_memory_cgroup/memory.max" || read -r _value <"$_memory_cgroup/memory.limit_in_bytes"
+    # Version 1 writes "no limit" as the largest number.
+    case $_value in '' | max | ????????????????*) ;; *) memory_limit=$_value ;; esac
+    return 0
+  fi
+  target_pids || return
+  for _each in $pids; do
+    while read -r _key _value _; do
+      case $_key in RssAnon: | RssShmem:) memory=$((memory + _value * 1024)) ;; esac
+    done <"/proc/$_each/status"
+  done
+} 2>/dev/null
+
+# Sets $cpu_used in microseconds, $cpu_limit in millicores or 0, $cpu_periods and $cpu_throttled.
+target_cpu() {
+  cpu_used='' cpu_limit=0 cpu_periods=0 cpu_throttled=0
+  if [ "$_cpu_cgroup" ] || { _controller cpu && _cpu_cgroup=$_folder; }; then
+    while read -r _key _value; do
+      case $_key in usage_usec) cpu_used=$_value ;; nr_periods) cpu_periods=$_value ;; nr_throttled) cpu_throttled=$_value ;; esac
+    done <"$_cpu_cgroup/cpu.stat"
+    _quota='' _period=''
+    read -r _quota _period <"$_cpu_cgroup/cpu.max" ||
+      { read -r _quota <"$_cpu_cgroup/cpu.cfs_quota_us" && read -r _period <"$_cpu_cgroup/cpu.cfs_period_us"; }
+    case $_quota:$_period in [1-9]*:[1-9]*) cpu_limit=$((_quota * 1000 / _period)) ;; esac
+  fi
+  [ -z "$cpu_used" ] || return 0
+  if [ "$_usage_file" ] || { _controller cpuacct && _usage_file=$_folder/cpuacct.usage; }; then
+    if read -r _value <"$_usage_file"; then cpu_used=$((_value / 1000)); return 0; fi
+  fi
+  cpu_used=0
+  target_pids || return
+  for _each in $pids; do ! _stat "$_each" || cpu_used=$((cpu_used + _ticks * 10000)); done
+} 2>/dev/null
+
+# Sets $now, in milliseconds since the node started.
+clock() {
+  IFS='. ' read -r now _value _ </proc/uptime
+  now=$((now * 1000 + 1${_value}0 - 1000))
+}
+
+fail() {
+  printf '%s\n' "$@" >&2
+  exit 1
+}
+
+_memory_cgroup='' _cpu_cgroup='' _usage_file='' _total=''
