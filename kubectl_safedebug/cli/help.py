@@ -18,6 +18,8 @@ TARGET is a pod (web, pod/web), a workload or Service (deploy/web), node/NAME, o
 Examples:
   # A shell beside the application
   kubectl safedebug web
+  # An answer in one command: see --list-recipes
+  kubectl safedebug deploy/web --recipe snapshot
   # One command, with its true exit code
   kubectl safedebug deploy/web -- wget -qO- localhost:8080
   # Capture packets while you work, and take the file home

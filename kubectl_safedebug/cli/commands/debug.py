@@ -1,23 +1,30 @@
 """`kubectl safedebug TARGET...`, and `resume`: turn the options into one call of `each`, and show what it does."""
 
+import os
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
 import kubectl_safedebug as safedebug
 from kubectl_safedebug.base.errors import SafedebugError, UnknownName, UsageError
+from kubectl_safedebug.base.process import STDOUT
 from kubectl_safedebug.cli.guesses import doubtful_word, names_an_option
 from kubectl_safedebug.cli.invocation import Invocation
 from kubectl_safedebug.cli.output import questions
 from kubectl_safedebug.cli.output.run_display import RunDisplay, can_compare
 from kubectl_safedebug.cli.work import Work, settle_streams
 from kubectl_safedebug.model.events import ignore
-from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.model.request import Request, as_params
+from kubectl_safedebug.model.step import TO_STDOUT
 
 _GLANCE_SECONDS = 4
 
 
 def run(call: Invocation) -> int:
+    if call.flag("list-recipes"):
+        from kubectl_safedebug.cli.commands import recipes
+
+        return recipes.run(call)
     resuming = call.arguments.subcommand == "resume"
     targets = call.target() if resuming else call.targets()
     settings = call.settings(call.arguments.subcommand)
@@ -64,6 +71,12 @@ def _check(call: Invocation, request: Request) -> None:
         raise UsageError(
             "--compare needs the output of several pods.",
             "Use --all, -l or several names, and a command after `--` or a script, with no -t or --attach=false.",
+        )
+    steps = call.script.with_params(as_params(request.params)).steps if call.script else ()
+    if any(TO_STDOUT in step.needs.saves for step in steps) and (os.isatty(STDOUT) or "record" in call.values):
+        raise UsageError(
+            "A file would be streamed to stdout, which is a terminal or is recorded.",
+            "Pipe it into its reader, as in `| wireshark -k -i -`, or redirect it to a file.",
         )
     if "record" in call.values and request.many and not request.tty:
         raise UsageError("--record takes exactly one pod.", "Name that pod.")

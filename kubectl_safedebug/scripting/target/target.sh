@@ -102,8 +102,14 @@ clock() {
   now=$((now * 1000 + 1${_value}0 - 1000))
 }
 
+# Prints what to do if the node forbids reading another process's memory, as Ubuntu's do.
+ptrace_advice() {
+  read -r _value </proc/sys/kernel/yama/ptrace_scope || return 0
+  [ "$_value" = 0 ] || echo "This node has ptrace_scope $_value. To be allowed to read a process, add: --run-as 0 --profile general"
+} 2>/dev/null
+
 fail() {
-  printf '%s\n' "$@" >&2
+  for _each; do [ -z "$_each" ] || printf '%s\n' "$_each" >&2; done
   exit 1
 }
 
