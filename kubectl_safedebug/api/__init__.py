@@ -209,10 +209,13 @@ def _connected(request: Request, hooks: Hooks) -> Iterator[tuple["Client", Hooks
 
 
 def _one_session(request: Request, hooks: Hooks) -> Iterator["Session"]:
-    from kubectl_safedebug.operations.targets import resolve
-    from kubectl_safedebug.session.session import Session
+    from kubectl_safedebug.kube.client import CONNECTIONS_FOR_A_RUN
 
     with _connected(request, hooks) as (client, hooks):
+        client.transport.prepare(CONNECTIONS_FOR_A_RUN)
+        from kubectl_safedebug.operations.targets import resolve
+        from kubectl_safedebug.session.session import Session
+
         deadline = Deadline.after(request.timeout, hooks.cancellation)
         (chosen,) = resolve(client, request, request.targets[0], deadline, hooks.notify)
         with Session(chosen, request, hooks) as session:

@@ -43,6 +43,12 @@ class Call:
             self._socket = connection
             self.sent |= sending
 
+    def release(self) -> bool:
+        """Lets go of its socket, for another request. False if it is too late for that."""
+        with self._lock:
+            self._socket = None
+            return not self._abandoned
+
     def abandon(self) -> None:
         with self._lock:
             self._abandoned = True

@@ -22,6 +22,9 @@ from kubectl_safedebug.model.request import Cluster
 
 T = TypeVar("T")
 
+CONNECTIONS_FOR_A_RUN = 6
+"""Two for trying exec and attach, and four for the checks that go side by side."""
+
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json"
 _MOST_RESTARTS = 5
 

@@ -1,5 +1,6 @@
 """Carrying out a Request: on each of its pods, a bounded number at a time. One that fails blocks no other."""
 
+import importlib
 import os
 import queue
 import threading
@@ -7,14 +8,14 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, as_completed, wait
 from dataclasses import replace
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from urllib.parse import quote
 
 from kubectl_safedebug.base.background import in_background
 from kubectl_safedebug.base.cleanup import Cleanup
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError, as_ours
-from kubectl_safedebug.kube.client import connect
+from kubectl_safedebug.kube.client import CONNECTIONS_FOR_A_RUN, connect
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
 from kubectl_safedebug.model.events import PodProgress, PodsFound
 from kubectl_safedebug.model.hooks import Hooks
@@ -22,29 +23,30 @@ from kubectl_safedebug.model.outcome import Outcome
 from kubectl_safedebug.model.references import POD
 from kubectl_safedebug.model.request import Cluster, Request
 from kubectl_safedebug.operations.targets import resolve
-from kubectl_safedebug.session.session import Session
+
+if TYPE_CHECKING:
+    from kubectl_safedebug.session.session import Session
 
 T = TypeVar("T")
+Work = Callable[["Session"], T]
 Choose = Callable[[list[str]], Iterable[str]]
 
 _ANSWER_SECONDS = 15
 """When every cluster must answer before any pod can start, a dead one delays the others by no more than this."""
 
 
-def carry_out(
-    request: Request, work: Callable[[Session], T] | None, hooks: Hooks, choose: Choose | None
-) -> list[Outcome[T]]:
+def carry_out(request: Request, work: Work[T] | None, hooks: Hooks, choose: Choose | None) -> list[Outcome[T]]:
     """`choose` is given the names of all pods that were found, and returns those to go on with."""
     with Cleanup() as cleanup:
-        run = _Run(request, work, cleanup.enter_context(hooks.guarded()), cleanup)
+        run = _Run(request, work, cleanup.enter_context(hooks.guarded()), cleanup.enter_context(Cleanup()))
         cleanup.push(run.await_threads)
         run.start(choose)
     return sorted(run.outcomes, key=lambda each: (each.context, each.namespace, each.pod or ""))
 
 
 class _Run(Generic[T]):
-    def __init__(self, request: Request, work: Callable[[Session], T] | None, hooks: Hooks, cleanup: Cleanup) -> None:
-        self._request, self._work, self._hooks, self._cleanup = request, work, hooks, cleanup
+    def __init__(self, request: Request, work: Work[T] | None, hooks: Hooks, clients: Cleanup) -> None:
+        self._request, self._work, self._hooks, self._clients = request, work, hooks, clients
         # A terminal takes one pod, however that was picked.
         self._many = request.many and (request.dry_run or not request.tty)
         self._folder = request.collect_to or f"safedebug-pods-{os.urandom(3).hex()}"
@@ -88,10 +90,13 @@ class _Run(Generic[T]):
         request, hooks = self._request, self._hooks.about(self._name(cluster.context or "", None))
         deadline, found = Deadline.after(seconds, hooks.cancellation), list[ChosenPod]()
         try:
-            client = self._cleanup.enter_context(connect(cluster, hooks.notify))
+            client = self._clients.enter_context(connect(cluster, hooks.notify))
         except SafedebugError as error:
             self._finish(Outcome(cluster.context or "", cluster.namespace or "", None, error=error))
             return []
+        client.transport.prepare(CONNECTIONS_FOR_A_RUN)
+        # Most of the engine loads here, while those connections are made.
+        importlib.import_module("kubectl_safedebug.session.session")
         for target in request.targets or (None,):
             try:
                 found += resolve(client, request, target, deadline, hooks.notify)
@@ -122,6 +127,8 @@ class _Run(Generic[T]):
         return replace(outcome, value=plan, budget=plan.budget)
 
     def _debug(self, chosen: ChosenPod) -> None:
+        from kubectl_safedebug.session.session import Session
+
         request, hooks = self._request, self._hooks_for(chosen)
         if self._many:
             folder = os.path.join(self._folder, _folder_name(chosen.context), chosen.namespace, chosen.name)

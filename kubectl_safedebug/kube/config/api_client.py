@@ -93,6 +93,10 @@ class ApiClientCredentials:
         self._certificate = self._read_certificate()
         self._tls = _tls(client, self._certificate) if self._encrypted else None
 
+    @property
+    def at_hand(self) -> Identity | None:
+        return self._identity
+
     def current(self, deadline: Deadline, *, rejected: Identity | None = None) -> Identity:
         if self._identity and deadline.expired:
             return self._identity  # The request will time out, and that is not the hook's fault.

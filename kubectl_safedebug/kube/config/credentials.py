@@ -32,6 +32,10 @@ class Identity:
 
 
 class Credentials(Protocol):
+    @property
+    def at_hand(self) -> Identity | None:
+        """The last one, for which nothing has to be run."""
+
     def current(self, deadline: Deadline, *, rejected: Identity | None = None) -> Identity:
         """For the next request. `rejected` is one that the server has just answered with 401."""
 
@@ -54,6 +58,10 @@ class KubeconfigCredentials:
         self._uses_oidc = "auth-provider" in user and not user.keys() & {"token", "tokenFile", "username"}
         if not (self._uses_plugin or self._uses_oidc):
             self._adopt(self._from_files())
+
+    @property
+    def at_hand(self) -> Identity | None:
+        return self._identity
 
     def current(self, deadline: Deadline, *, rejected: Identity | None = None) -> Identity:
         """Renewed if it has expired or is the `rejected` one; once, however many threads ask."""

@@ -35,6 +35,7 @@ class Connector:
         self.certificate: bytes | None = None
         """The server's, as last seen."""
         self._server_name = access.cluster.get("tls-server-name")
+        self._session: tuple[ssl.SSLContext, ssl.SSLSession] | None = None
 
     @property
     def host_header(self) -> str:
@@ -45,11 +46,19 @@ class Connector:
         try:
             connection = self._reach(tls, call, tunnel)
             if tls:
-                connection = _secure(connection, tls, self._server_name or self.server.hostname, call)
+                session = last[1] if (last := self._session) and last[0] is tls else None
+                connection = _secure(connection, tls, self._server_name or self.server.hostname, call, session)
                 self.certificate = connection.getpeercert(binary_form=True)
             return connection
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise self.tls_error(error) or Unreachable(f"Cannot reach {self.description}: {cause(error)}.") from None
+
+    def remember_session(self, connection: socket.socket) -> None:
+        """Resuming it spares both sides their signatures and, before TLS 1.3, a round trip."""
+        if self.forwarded or not isinstance(connection, ssl.SSLSocket):
+            return
+        if not (self._session and self._session[0] is connection.context) and (session := connection.session):
+            self._session = connection.context, session
 
     def tls_error(self, error: BaseException) -> SafedebugError | None:
         if isinstance(error, ssl.SSLCertVerificationError):
@@ -100,6 +109,10 @@ def cause(error: BaseException) -> str:
 def request_head(method: str, target: str, headers: Iterable[tuple[str, str]]) -> bytes:
     lines = [f"{method} {target} HTTP/1.1", *(f"{name}: {value}" for name, value in headers), "", ""]
     return "\r\n".join(lines).encode("latin-1")
+
+
+def header_fields(response: http.client.HTTPResponse) -> dict[str, str]:
+    return {name.title(): ", ".join(response.headers.get_all(name, ())) for name in response.headers}
 
 
 class ResponseHead(http.client.HTTPResponse):
@@ -167,8 +180,10 @@ def _tuned(connection: socket.socket, call: Call) -> socket.socket:
     return connection
 
 
-def _secure(connection: socket.socket, tls: ssl.SSLContext, name: str | None, call: Call) -> ssl.SSLSocket:
-    secured = tls.wrap_socket(connection, server_hostname=name, do_handshake_on_connect=False)
+def _secure(
+    connection: socket.socket, tls: ssl.SSLContext, name: str | None, call: Call, session: ssl.SSLSession | None = None
+) -> ssl.SSLSocket:
+    secured = tls.wrap_socket(connection, server_hostname=name, do_handshake_on_connect=False, session=session)
     try:
         call.uses(secured)
         secured.do_handshake()

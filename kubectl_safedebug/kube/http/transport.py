@@ -4,16 +4,15 @@ import http.client
 import json
 import logging
 import re
+import socket
 import threading
 import time
+import zlib
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 from urllib.parse import urlencode
-
-import urllib3
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import ConnectionLost, SafedebugError
@@ -21,20 +20,18 @@ from kubectl_safedebug.base.text import printable
 from kubectl_safedebug.kube.cancellable import Call
 from kubectl_safedebug.kube.config.credentials import Credentials, Identity
 from kubectl_safedebug.kube.errors import CHECK_THE_WAY, Unanswered, Unreachable, from_answer
-from kubectl_safedebug.kube.http.connection import Connector, cause
+from kubectl_safedebug.kube.http.connection import Connector, cause, header_fields
+from kubectl_safedebug.kube.http.pool import ConnectionPool
 from kubectl_safedebug.model.events import Caution, Notify
 
 log = logging.getLogger("kubectl_safedebug")
 
 Query = Mapping[str, str] | Sequence[tuple[str, str]]
 
-# A balancer forgets idle connections without a word, and a request on one would wait out its whole timeout.
-_LONGEST_IDLE = 25
-_KEPT_CONNECTIONS = 32
+_SPARES = 2
 _LONGEST_LINE = 16 << 20
-_NETWORK_ERRORS = (OSError, http.client.HTTPException, urllib3.exceptions.HTTPError)
+_NETWORK_ERRORS = (OSError, http.client.HTTPException, zlib.error)
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
-_call: ContextVar[Call] = ContextVar("call")
 
 
 @dataclass(frozen=True)
@@ -57,38 +54,20 @@ class Answer(Protocol):
 A = TypeVar("A", bound=Answer)
 
 
-class _Connection(urllib3.connection.HTTPConnection):
-    """Plain HTTP as far as urllib3 knows: the route has dealt with proxies and TLS."""
-
-    def __init__(self, *arguments: Any, connector: Connector, identity: Identity, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords)
-        self._connector, self._identity = connector, identity
-
-    def request(self, *arguments: Any, **keywords: Any) -> None:
-        call = _call.get()
-        if self.sock is None:
-            self.sock = self._connector.connect(self._identity.tls, call, tunnel=not self._connector.forwarded)
-        call.uses(self.sock, sending=True)
-        super().request(*arguments, **keywords)
-
-
-class _Pool(urllib3.HTTPConnectionPool):
-    ConnectionCls = _Connection
-
-    def __init__(self, connector: Connector, identity: Identity) -> None:
-        super().__init__("server", maxsize=_KEPT_CONNECTIONS, retries=False, connector=connector, identity=identity)
-        self.tls = identity.tls
-        self.last_used = time.time()
-
-    def is_same_host(self, url: str) -> bool:
-        return True
+@dataclass(frozen=True, repr=False)
+class _Response:
+    status: int
+    headers: dict[str, str]
+    data: bytes
+    rest: http.client.HTTPResponse | None = None
+    """The body, if that is to be read as it comes."""
 
 
 class Transport:
     def __init__(self, connector: Connector, credentials: Credentials, notify: Notify) -> None:
         self.connector, self._credentials, self._notify = connector, credentials, notify
         self._lock = threading.Lock()
-        self._pool: _Pool | None = None
+        self.pool = ConnectionPool(connector)
         self._warned: set[str] = set()
 
     def fetch(self, request: Request, deadline: Deadline, timeout: float | None) -> bytes:
@@ -111,17 +90,17 @@ class Transport:
         """An answer of any length, as it comes. Raises Unanswered after `silence` seconds without a byte."""
         calls: list[Call] = []
 
-        def send(identity: Identity, call: Call) -> urllib3.BaseHTTPResponse:
+        def send(identity: Identity, call: Call) -> _Response:
             calls.append(call)
             return self._send(request, identity, call, silence)
 
-        response = _accepted(self.exchange(request, deadline, silence, send))
-        try:
-            with deadline.cancellation.waking(calls[-1].abandon), self._translating(calls[-1]):
-                while piece := response.read1(1 << 16):
-                    yield piece
-        finally:
-            response.close()
+        body = _accepted(self.exchange(request, deadline, silence, send)).rest
+        assert body
+        with body, deadline.cancellation.waking(calls[-1].abandon), self._translating(calls[-1]):
+            while piece := body.read1(1 << 16):
+                yield piece
+            if body.length:
+                raise http.client.IncompleteRead(b"")
 
     def exchange(
         self, request: Request, deadline: Deadline, timeout: float | None, send: Callable[[Identity, Call], A]
@@ -152,16 +131,21 @@ class Transport:
             *identity.headers,
         ]
 
-    def close(self) -> None:
-        """Close the idle connections, and each other one when its request ends. A later request makes new ones."""
-        if pool := self._drop_pool():
-            pool.close()
+    def prepare(self, count: int) -> None:
+        """Starts to open so many connections, unless the credentials have yet to be fetched."""
+        if identity := self._credentials.at_hand:
+            self.pool.prepare(identity.tls, count)
 
-    def _drop_pool(self) -> _Pool | None:
-        """Requests that hold it go on. urllib3 closes its connections after the last of them."""
-        with self._lock:
-            pool, self._pool = self._pool, None
-            return pool
+    def connection_for_stream(self, identity: Identity, call: Call) -> socket.socket:
+        """It never comes back, so the next stream's is opened now."""
+        if self.connector.forwarded:
+            return self.connector.connect(identity.tls, call)
+        connection = self.pool.take(identity.tls, call)
+        self.pool.prepare(identity.tls, _SPARES)
+        return connection
+
+    def close(self) -> None:
+        self.pool.close()
 
     def _run(self, request: Request, deadline: Deadline, identity: Identity, send: Callable[[Identity, Call], A]) -> A:
         call, started, outcome = Call(), time.monotonic(), "failed"
@@ -172,7 +156,7 @@ class Transport:
             return answer
         except ConnectionLost as error:
             log.debug("%s", error.message)
-            self._drop_pool()
+            self.pool.clear()
             raise
         finally:
             # A list of pairs is the query of an exec, whose command may hold a secret.
@@ -183,28 +167,38 @@ class Transport:
             )
             log.info("%s %s %s in %d ms", request.method, shown, outcome, (time.monotonic() - started) * 1000)
 
-    def _send(
-        self, request: Request, identity: Identity, call: Call, silence: float | None = None
-    ) -> urllib3.BaseHTTPResponse:
-        _call.set(call)
-        target, headers = self.target(request), urllib3.HTTPHeaderDict(self.headers(request, identity))
+    def _send(self, request: Request, identity: Identity, call: Call, silence: float | None = None) -> _Response:
+        target, headers = self.target(request), self.headers(request, identity)
         if self.connector.forwarded and self.connector.proxy:
             target = f"http://{self.connector.host_header}{target}"
-            headers.update(self.connector.proxy.headers)
-        body = None if request.body is None else json.dumps(request.body)
-        pool = self._pool_for(identity)
-        response = pool.urlopen(request.method, target, body, headers, timeout=silence, preload_content=False)
-        if not silence or response.status >= 300:
-            response.read(cache_content=True)
-        return response
-
-    def _pool_for(self, identity: Identity) -> _Pool:
-        with self._lock:
-            pool = self._pool
-            if pool is None or pool.tls is not identity.tls or time.time() - pool.last_used > _LONGEST_IDLE:
-                pool = self._pool = _Pool(self.connector, identity)
-            pool.last_used = time.time()
-            return pool
+            headers += self.connector.proxy.headers.items()
+        body = None if request.body is None else json.dumps(request.body).encode()
+        if body is not None:
+            headers.append(("Content-Length", str(len(body))))
+        # Plain HTTP as far as http.client knows: the connector has dealt with proxies and TLS.
+        exchange = http.client.HTTPConnection("server")
+        exchange.putrequest(request.method, target, skip_host=True, skip_accept_encoding=True)
+        for name, value in headers:
+            exchange.putheader(name, value)
+        exchange.sock = connection = self.pool.take(identity.tls, call)
+        try:
+            connection.settimeout(silence)
+            call.uses(connection, sending=True)
+            exchange.endheaders(body)
+            response = exchange.getresponse()
+            fields = header_fields(response)
+            if silence and response.status < 300:
+                # The socket stays open for the response's file, and goes with that.
+                return _Response(response.status, fields, b"", response)
+            data = response.read()
+            if not response.will_close and call.release():
+                self.pool.give_back(connection, identity.tls)
+                exchange.sock = None
+        finally:
+            if exchange.sock:
+                connection.close()
+        compressed = data and fields.get("Content-Encoding") == "gzip"
+        return _Response(response.status, fields, zlib.decompress(data, wbits=31) if compressed else data)
 
     @contextmanager
     def _translating(self, call: Call) -> Iterator[None]:
@@ -214,8 +208,6 @@ class Transport:
             raise self._translated(error, call) from None
 
     def _translated(self, error: BaseException, call: Call) -> SafedebugError:
-        while not isinstance(error, OSError) and (inner := error.__cause__ or error.__context__):
-            error = inner
         where = self.connector.description
         if refusal := self.connector.tls_error(error):
             return refusal
@@ -235,7 +227,7 @@ class Transport:
                 self._notify(Caution(f"The server warns: {text}"))
 
 
-def _accepted(response: urllib3.BaseHTTPResponse) -> urllib3.BaseHTTPResponse:
+def _accepted(response: _Response) -> _Response:
     if response.status >= 300:
         raise from_answer(response.status, response.data, response.headers.get("Retry-After"))
     return response

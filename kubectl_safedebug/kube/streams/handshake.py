@@ -14,7 +14,7 @@ from kubectl_safedebug.kube.cancellable import Call
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.config.credentials import Identity
 from kubectl_safedebug.kube.errors import Busy, from_answer
-from kubectl_safedebug.kube.http.connection import ResponseHead, request_head
+from kubectl_safedebug.kube.http.connection import ResponseHead, header_fields, request_head
 from kubectl_safedebug.kube.http.transport import Request
 from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.kube.streams.status import UpgradeRefused, as_refusal
@@ -88,7 +88,7 @@ def _upgrade(client: Client, request: Request, deadline: Deadline) -> _Reply:
     transport = client.transport
 
     def send(identity: Identity, call: Call) -> _Reply:
-        connection = transport.connector.connect(identity.tls, call)
+        connection = transport.connection_for_stream(identity, call)
         reply = None
         try:
             call.uses(connection, sending=True)
@@ -96,8 +96,7 @@ def _upgrade(client: Client, request: Request, deadline: Deadline) -> _Reply:
             headers = transport.headers(request, identity)
             connection.sendall(request_head(request.method, transport.target(request), headers))
             with ResponseHead(connection) as head:
-                fields = {name.title(): value for name, value in head.getheaders()}
-                reply = _Reply(head.status, fields, head.body() if head.status >= 300 else b"", connection)
+                reply = _Reply(head.status, header_fields(head), head.body() if head.status >= 300 else b"", connection)
             return reply
         finally:
             if reply is None or reply.status != 101:

@@ -10,6 +10,7 @@ from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import CHECK_THE_WAY, ApiError
 
 PING_EVERY = 5
+CLOSED_BY_US = "we closed it"
 _DEAD_AFTER = 22
 _PROBE_TIMEOUT = 5
 _DEAD_AFTER_WITH_INPUT_QUEUED = 300
@@ -65,6 +66,8 @@ class Silence:
 
 
 def broke(client: Client, why: str) -> ConnectionLost:
+    if why != CLOSED_BY_US:
+        client.transport.pool.clear()
     return ConnectionLost(f"The stream from {client.server} broke: {why}.", CHECK_THE_WAY)
 
 

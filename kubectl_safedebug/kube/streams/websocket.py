@@ -11,8 +11,6 @@ import threading
 from collections import deque
 from contextlib import suppress
 
-from urllib3.util import wait_for_write
-
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.kube.cancellable import Selector, hang_up
 from kubectl_safedebug.kube.streams import websocket_frames as frames
@@ -90,8 +88,9 @@ class WebSocket:
             deadline.raise_if_cancelled()
             if deadline.expired:
                 return False
-            with suppress(OSError, ValueError):
-                wait_for_write(self._socket, deadline.remaining(0.1))
+            with suppress(OSError, ValueError), Selector() as selector:
+                selector.register(self._socket, selectors.EVENT_WRITE)
+                selector.select(deadline.remaining(0.1))
         if self._broken:
             raise BrokenPipeError
         return True

@@ -14,7 +14,7 @@ from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.http.connection import cause
 from kubectl_safedebug.kube.streams import status
 from kubectl_safedebug.kube.streams.handshake import V5, StreamRequest, upgrade_to_websocket
-from kubectl_safedebug.kube.streams.silence import PING_EVERY, Silence, broke, input_stalled
+from kubectl_safedebug.kube.streams.silence import CLOSED_BY_US, PING_EVERY, Silence, broke, input_stalled
 from kubectl_safedebug.kube.streams.websocket import WebSocket
 
 _STDIN, _STATUS, _RESIZE, _CLOSE = 0, 3, 4, 255
@@ -93,7 +93,7 @@ class WebSocketStream:
         self._websocket.send(bytes([_RESIZE]) + json.dumps({"Width": columns, "Height": rows}).encode())
 
     def close(self) -> None:
-        self._lose("we closed it")
+        self._lose(CLOSED_BY_US)
 
     def _send(self, message: bytes, deadline: Deadline, counted: int = 0) -> None:
         self._websocket.send(message)

@@ -18,7 +18,7 @@ from kubectl_safedebug.kube.streams.handshake import StreamRequest, upgrade_to_s
 from kubectl_safedebug.kube.streams.kubectl.handover import start_kubectl
 from kubectl_safedebug.kube.streams.kubectl.program import Kubectl, find_kubectl
 from kubectl_safedebug.kube.streams.kubectl.relay import STDIN, Relay
-from kubectl_safedebug.kube.streams.silence import Silence, broke, input_stalled
+from kubectl_safedebug.kube.streams.silence import CLOSED_BY_US, Silence, broke, input_stalled
 
 _PIECE = 64 << 10
 _HELD_PIECES = 8
@@ -119,7 +119,7 @@ class KubectlStream:
                 self._kubectl.resize(columns, rows)
 
     def close(self) -> None:
-        self._lose("we closed it")
+        self._lose(CLOSED_BY_US)
 
     def _complete(self) -> bool:
         """Whether all that the server will ever send has come through kubectl."""
