@@ -34,6 +34,8 @@ def _whereabouts(client: Client, pod: Pod) -> list[str]:
         "--cluster": settings.cluster,
         "--user": settings.user,
         "--as": settings.as_user,
+        "--as-uid": settings.as_uid,
     }
     pairs = [*given.items(), *(("--as-group", group) for group in settings.as_groups)]
+    pairs += [("--as-user-extra", pair) for pair in settings.as_user_extra]
     return [word for flag, value in pairs if value for word in (flag, value)]

@@ -9,6 +9,7 @@ import pytest
 
 from tests.connections.together import side_by_side
 from tests.support import faults
+from tests.support.cli import exit_code
 from tests.support.waiting import wait_until
 
 FOR_EVER = float("inf")
@@ -89,8 +90,11 @@ def test_a_policy_is_asked_about_this_runs_name_command_and_terminal(cli, pod, a
         done = cli.run(*pod.arguments, *words)
         assert (done.code, done.error_code) == (125, "refused"), done
 
-    runs = ("--", "true"), ("-c", "oncall", "--", "rm", "x"), ("-c", "oncall", "-t", "--", "true")
+    runs = ("--", "true"), ("-c", "oncall", "--", "rm", "x")
     side_by_side({" ".join(words): lambda words=words: refused(*words) for words in runs})
+    shell = cli.terminal(*pod.arguments, "-c", "oncall")
+    shell.expect("refuses exec")
+    assert exit_code(shell) == 125
     pod.assert_untouched()
     assert cli.run(*pod.arguments, "-c", "oncall", "--", "echo", "ok").out == "ok\n"
 

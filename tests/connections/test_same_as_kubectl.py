@@ -6,6 +6,7 @@ import os
 import shutil
 
 import pytest
+import yaml
 
 from tests.connections.world import command_line
 from tests.support.cli import PROGRAM
@@ -48,6 +49,19 @@ class TestFiles:
             shutil.copy(world.key_file(name), world.folder / folder)
         visit = world.same(listed(*paths))
         assert (visit.certificate, visit.authorization) == ("alice", "Bearer relative")
+
+    def test_values_that_python_has_tagged_as_binary_or_as_text(self, world):
+        user = {key: value.encode() for key, value in world.certificate("alice").items()} | {"token": "TOKEN"}
+        authority = {"certificate-authority-data": world.key_data("ca.crt").encode()}
+        text = yaml.safe_dump(world.document(cluster=authority, user=user))
+        assert text.count("!!binary") == 3
+        world.write("config", text.replace("TOKEN", "!!python/unicode 'tagged'"))
+        visit = world.same()
+        assert (visit.certificate, visit.authorization) == ("alice", "Bearer tagged")
+
+    def test_a_certificate_that_is_binary_in_place_of_base64_is_refused(self, world):
+        world.configure(cluster={"certificate-authority-data": (world.keys / "ca.crt").read_bytes()})
+        assert "certificate-authority-data is not base64" in world.both_refuse()
 
     def test_without_the_variable_the_home_folder_has_the_file(self, world):
         world.write(".kube/config", world.document("home"))

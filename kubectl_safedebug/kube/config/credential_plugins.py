@@ -5,6 +5,7 @@ import json
 import math
 import os
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +14,8 @@ from typing import Any
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
 from kubectl_safedebug.base.text import printable
-from kubectl_safedebug.kube.config.programs import users_environment
+from kubectl_safedebug.kube.config.kuberc import check_plugin_policy
+from kubectl_safedebug.kube.config.programs import find_program, users_environment
 from kubectl_safedebug.kube.config.resolve import Access, material
 from kubectl_safedebug.kube.errors import BadConfig, CredentialsFailed
 from kubectl_safedebug.model.pod import Json
@@ -51,6 +53,7 @@ def _mode(plugin: Json) -> str | None:
 def run_plugin(access: Access, deadline: Deadline, *, interactive: bool, renewing: bool) -> Issued:
     plugin = access.user["exec"]
     name, mode = plugin["command"], _mode(plugin)
+    check_plugin_policy(name)
     terminal = interactive and os.isatty(0)
     if mode == "Always" and not terminal:
         raise _failure(name, "needs a terminal, and there is none", "Run this on a terminal.")
@@ -124,7 +127,7 @@ def run_program(
     deadline = deadline.within(_LONGEST_LOGIN)
     try:
         process = subprocess.Popen(
-            command,
+            [find_program(command[0]), *command[1:]] if sys.platform == "win32" else command,
             env=users_environment() | dict(variables),
             stdin=None if stdin else subprocess.DEVNULL,
             stdout=subprocess.PIPE,

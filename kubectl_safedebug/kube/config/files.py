@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 import threading
 
 from kubectl_safedebug.kube.errors import BadConfig
@@ -9,6 +10,19 @@ from kubectl_safedebug.kube.errors import BadConfig
 _LARGEST = 64 << 20
 _drained: dict[tuple[int, int], bytes] = {}
 _draining = threading.Lock()
+
+
+def kubectl_folder() -> str:
+    """`~/.kube`. Windows has three ideas of a home, and kubectl takes the first that holds a kubeconfig."""
+    if sys.platform != "win32":
+        return os.path.join(os.path.expanduser("~"), ".kube")
+    home, drive, path, profile = (os.environ.get(name) for name in ("HOME", "HOMEDRIVE", "HOMEPATH", "USERPROFILE"))
+    on_drive = drive + path if drive and path else None
+    configured = (each for each in (home, on_drive, profile) if each and os.path.exists(f"{each}/.kube/config"))
+    homes = [each for each in (home, profile, on_drive) if each]
+    return os.path.join(
+        next(configured, None) or next(filter(os.path.isdir, homes), homes[0] if homes else ""), ".kube"
+    )
 
 
 def read_file(path: str, what: str) -> bytes:

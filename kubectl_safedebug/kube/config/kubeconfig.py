@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from kubectl_safedebug.kube.config.files import read_file
+from kubectl_safedebug.kube.config.files import kubectl_folder, read_file
 from kubectl_safedebug.kube.errors import BadConfig
 from kubectl_safedebug.model.pod import Json
 
@@ -60,7 +60,7 @@ def context_names(kubeconfig: str | None) -> list[str]:
 
 def load(explicit: str | None) -> Kubeconfig:
     """The first file to set a value or to define a name wins. Only a file named by the flag has to exist."""
-    listed = os.environ.get("KUBECONFIG") or os.path.join(os.path.expanduser("~"), ".kube", "config")
+    listed = os.environ.get("KUBECONFIG") or os.path.join(kubectl_folder(), "config")
     merged = Kubeconfig([explicit] if explicit else [path for path in dict.fromkeys(listed.split(os.pathsep)) if path])
     for path in merged.searched:
         if not explicit and _is_missing(path):
@@ -102,8 +102,14 @@ def _parse_yaml(content: bytes, path: str) -> Any:
         first: [(tag, pattern) for tag, pattern in known if tag.endswith((":null", ":bool", ":merge"))]
         for first, known in base.yaml_implicit_resolvers.items()
     }
+    # Python's own YAML writer leaves these tags, and kubectl takes what they mark for text.
+    as_text = {
+        "tag:yaml.org,2002:binary": lambda loader, node: loader.construct_yaml_binary(node).decode(errors="replace"),
+        None: lambda loader, node: loader.construct_scalar(node),
+    }
+    settings = {"yaml_implicit_resolvers": resolvers, "yaml_constructors": base.yaml_constructors | as_text}
     try:
-        return next(yaml.load_all(content, type("Loader", (base,), {"yaml_implicit_resolvers": resolvers})), None)
+        return next(yaml.load_all(content, type("Loader", (base,), settings)), None)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         raise BadConfig(f"{path} is not valid YAML" + (f", at line {mark.line + 1}." if mark else ".")) from None

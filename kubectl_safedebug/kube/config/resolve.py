@@ -107,7 +107,7 @@ def user_with_flags(user: Json, flags: Cluster) -> Json:
         ("as", flags.as_user, ""),
         ("as-uid", flags.as_uid, ""),
         ("as-groups", list(flags.as_groups), ""),
-        ("as-user-extra", _extras(flags.as_user_extra), ""),
+        ("as-user-extra", user.get("as-user-extra", {}) | _extras(flags.as_user_extra), ""),
     ):
         if value:
             changes |= {key: value, displaced: None}

@@ -26,7 +26,7 @@ def client_context(
     authority: bytes = b"", *, insecure: bool = False, certificate: bytes = b"", key: bytes = b""
 ) -> ssl.SSLContext:
     # Not create_default_context: from Python 3.13 its strict mode refuses cluster CAs that kubectl accepts.
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = (ssl.SSLContext if authority or insecure else _system_context_type())(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     context.hostname_checks_common_name = False
@@ -48,6 +48,15 @@ def client_context(
         except OSError:
             raise BadConfig("The client certificate and key are not a matching, unencrypted PEM pair.") from None
     return context
+
+
+def _system_context_type() -> type[ssl.SSLContext]:
+    """On macOS a company's CA is in the Keychain, which OpenSSL cannot read."""
+    if sys.platform == "darwin" and not os.environ.get("SSL_CERT_FILE"):
+        import truststore
+
+        return truststore.SSLContext
+    return ssl.SSLContext
 
 
 def _trust_system(context: ssl.SSLContext) -> None:
