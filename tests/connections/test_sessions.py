@@ -5,6 +5,7 @@ import os
 import subprocess
 import threading
 import time
+from functools import partial
 
 import pytest
 
@@ -16,6 +17,7 @@ from tests.support.waiting import wait_until
 
 FOR_EVER = float("inf")
 NUMBERS = 1_500_000
+BOTH = pytest.mark.parametrize("transport", ["--transport=websocket", "--transport=kubectl"])
 
 
 def counted(last):
@@ -27,8 +29,9 @@ def started(cli, pod, *words, **options):
 
 
 @pytest.mark.streams
-def test_large_output_is_whole_in_a_slow_pipe_and_over_a_slow_link(cli, shared_pod, proxy):
-    job, expected = ("--", "sh", "-c", f"seq {NUMBERS}; exit 3"), counted(NUMBERS)
+@BOTH
+def test_large_output_is_whole_in_a_slow_pipe_and_over_a_slow_link(cli, shared_pod, proxy, transport):
+    job, expected = (transport, "--", "sh", "-c", f"seq {NUMBERS}; exit 3"), counted(NUMBERS)
 
     def slow_pipe():
         output = bytearray()
@@ -47,7 +50,8 @@ def test_large_output_is_whole_in_a_slow_pipe_and_over_a_slow_link(cli, shared_p
 
 
 @pytest.mark.streams
-def test_much_data_passes_both_ways_at_once_unchanged_and_its_end_arrives(cli, shared_pod):
+@BOTH
+def test_much_data_passes_both_ways_at_once_unchanged_and_its_end_arrives(cli, shared_pod, transport):
     block, sent, received = os.urandom(1 << 20), hashlib.sha256(), hashlib.sha256()
 
     def feed(pipe):
@@ -56,7 +60,8 @@ def test_much_data_passes_both_ways_at_once_unchanged_and_its_end_arrives(cli, s
                 sent.update(piece := b"%d" % number + block)
                 pipe.write(piece)
 
-    with started(cli, shared_pod, "-i", "--", "cat", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with started(cli, shared_pod, transport, "-i", "--", "cat", **pipes) as process:
         threading.Thread(target=feed, args=(process.stdin,)).start()
         while piece := process.stdout.read(1 << 20):
             received.update(piece)
@@ -64,11 +69,12 @@ def test_much_data_passes_both_ways_at_once_unchanged_and_its_end_arrives(cli, s
 
 
 @pytest.mark.streams
-def test_a_cut_is_never_exit_0_and_the_command_is_not_run_again(cli, shared_pod, make_proxy):
+@BOTH
+def test_a_cut_is_never_exit_0_and_the_command_is_not_run_again(cli, shared_pod, make_proxy, transport):
     def scenario(fault):
         proxy = make_proxy()
         proxy.inject(fault, "exec", times=FOR_EVER)
-        result = cli.run(*shared_pod.arguments, "--", "seq", "200000", kubeconfig=proxy.kubeconfig)
+        result = cli.run(*shared_pod.arguments, transport, "--", "seq", "200000", kubeconfig=proxy.kubeconfig)
         assert (result.code, result.error_code, result.pod["exit_code"]) == (125, "connection-lost", None), result
         assert counted(200_000).startswith(result.stdout) and len(proxy.requests("exec")) == 1
         shared_pod.wait_state(result.pod["containers"][0]["name"], "terminated")
@@ -78,7 +84,7 @@ def test_a_cut_is_never_exit_0_and_the_command_is_not_run_again(cli, shared_pod,
 
 
 @pytest.mark.parametrize("kind", ["attach", "exec"])
-def test_a_proxy_that_does_not_pass_websockets_is_named(cli, pod, proxy, kind):
+def test_a_proxy_that_passes_no_upgrade_is_named(cli, pod, proxy, kind):
     proxy.inject(faults.strip_upgrade, kind, times=FOR_EVER)
     result = cli.run(*pod.arguments, "--lease=5", "--", "true", kubeconfig=proxy.kubeconfig)
     assert (result.code, result.error_code, proxy.url in result.err) == (125, "upgrade-refused", True), result
@@ -102,8 +108,8 @@ def test_sessions_outlast_bad_connections(cli, make_pod, make_proxy, namespace):
         assert len({name.rpartition("-")[2] for name in pod.ephemeral_names()}) == 1
         pod.wait_all_ended()
 
-    def an_outage_shorter_than_the_lease_costs_no_container(proxy, pod):
-        child = shell(proxy, pod, "--lease=20", f"--sidecar=helper={images.busybox}")
+    def an_outage_shorter_than_the_lease_costs_no_container(proxy, pod, transport):
+        child = shell(proxy, pod, transport, "--lease=20", f"--sidecar=helper={images.busybox}")
         with proxy.outage():
             time.sleep(6)
         # Longer than the lease, so that only a lease that is fed again keeps them.
@@ -111,24 +117,24 @@ def test_sessions_outlast_bad_connections(cli, make_pod, make_proxy, namespace):
         assert [pod.state(name) for name in pod.ephemeral_names()] == ["running", "running"]
         assert_new_shell_in_the_same_container(child, pod)
 
-    def connections_that_die_in_silence_are_replaced(proxy, pod):
+    def connections_that_die_in_silence_are_replaced(proxy, pod, transport):
         frozen = threading.Event()
         proxy.inject(faults.freeze_when(frozen), "attach exec", times=FOR_EVER)
-        child = shell(proxy, pod)
+        child = shell(proxy, pod, transport)
         proxy.behave()
         frozen.set()
         assert_new_shell_in_the_same_container(child, pod)
 
-    def an_outage_longer_than_the_lease_ends_the_container_and_says_so(proxy, pod):
-        child = shell(proxy, pod, "--lease=10")
+    def an_outage_longer_than_the_lease_ends_the_container_and_says_so(proxy, pod, transport):
+        child = shell(proxy, pod, transport, "--lease=10")
         with proxy.outage():
             pod.wait_all_ended()
         child.expect(r"Error:[^\n]*lease")
         assert exit_code(child) in (124, 125)
 
-    def a_balancer_that_cuts_idle_streams_does_not_cut_ours(proxy, pod):
+    def a_balancer_that_cuts_idle_streams_does_not_cut_ours(proxy, pod, transport):
         proxy.inject(faults.cut_when_idle(12), "attach exec", times=FOR_EVER)
-        result = cli.run(*pod.arguments, "--", "sh", "-c", "sleep 20; echo ok", kubeconfig=proxy.kubeconfig)
+        result = cli.run(*pod.arguments, transport, "--", "sh", "-c", "sleep 20; echo ok", kubeconfig=proxy.kubeconfig)
         assert (result.code, result.out) == (0, "ok\n"), result
 
     scenarios = (
@@ -137,9 +143,12 @@ def test_sessions_outlast_bad_connections(cli, make_pod, make_proxy, namespace):
         an_outage_longer_than_the_lease_ends_the_container_and_says_so,
         a_balancer_that_cuts_idle_streams_does_not_cut_ours,
     )
-    side_by_side(
-        {each.__name__: lambda each=each: each(make_proxy(), make_pod(namespace=namespace)) for each in scenarios}
-    )
+
+    def play(scenario, transport):
+        scenario(make_proxy(), make_pod(namespace=namespace), f"--transport={transport}")
+
+    transports = "websocket", "kubectl"
+    side_by_side({f"{each.__name__}, {way}": partial(play, each, way) for each in scenarios for way in transports})
 
 
 def test_a_token_that_expires_in_mid_session_costs_neither_the_copy_nor_the_stop(cli, cluster, pod, proxy, world):

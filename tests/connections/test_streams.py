@@ -10,6 +10,7 @@ import pytest
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, DeadlineExceeded, SafedebugError
+from kubectl_safedebug.keeper.program import GuardSettings, keeper_line
 from kubectl_safedebug.kube.errors import ApiError
 from kubectl_safedebug.kube.streams.stream import open_exec
 from tests.connections.together import side_by_side
@@ -19,6 +20,7 @@ from tests.support.cluster import rule
 pytestmark = pytest.mark.streams
 
 LONGER_THAN_A_DEAD_PEER_GETS = 27
+LARGEST_KEEPER = keeper_line(GuardSettings(pod_uid="uid", container="debug"))
 
 
 @pytest.fixture(params=["websocket", "kubectl"])
@@ -170,7 +172,7 @@ def test_silence_is_taken_for_death_only_when_it_is(start, make_client, make_pro
         stream = start("echo ready; cat", client=client, stdin=True)
         stream.read(deadline)
         frozen.set()
-        if len(typed) > 100:
+        if len(typed) > 64 << 10:
             proxy.inject(faults.never_answer, "other")
         stream.write(typed, deadline)
         with pytest.raises(ConnectionLost, match=r"no ping for 2[0-9] s|no longer answers"):
@@ -184,5 +186,6 @@ def test_silence_is_taken_for_death_only_when_it_is(start, make_client, make_pro
     side_by_side(
         {scenario.__name__: scenario for scenario in scenarios}
         | {"a dead peer": lambda: a_dead_peer_is_noticed(b"ls\n")}
+        | {"a dead peer, just after a keeper was sent": lambda: a_dead_peer_is_noticed(LARGEST_KEEPER)}
         | {"a dead server during an upload": lambda: a_dead_peer_is_noticed(bytes(100_000))}
     )

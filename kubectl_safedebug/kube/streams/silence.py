@@ -14,6 +14,10 @@ CLOSED_BY_US = "we closed it"
 _DEAD_AFTER = 22
 _PROBE_TIMEOUT = 5
 _DEAD_AFTER_WITH_INPUT_QUEUED = 300
+_ROOM = 60 << 10
+"""So much input fits into a pipe on the node, whether or not it is read. A keeper's program must stay below it."""
+_TRICKLE = 4 << 10
+"""Less unanswered input than this is keystrokes or heartbeats, which do not clog a stream."""
 
 
 class Silence:
@@ -44,9 +48,9 @@ class Silence:
         yield seconds
         self._seconds += min(time.monotonic() - began, seconds)
 
-    def why_dead(self, deadline: Deadline, *, input_queued: bool) -> str:
+    def why_dead(self, deadline: Deadline, *, written: int, unanswered: int) -> str:
         """Pings queue behind input, so a command that does not read its input looks just like a dead peer."""
-        if not input_queued:
+        if written < _ROOM or unanswered < _TRICKLE:
             return f"it answered no ping for {self._seconds:.0f} s"
         if self._seconds >= _DEAD_AFTER_WITH_INPUT_QUEUED:
             return f"it took no input and answered no ping for {self._seconds:.0f} s"

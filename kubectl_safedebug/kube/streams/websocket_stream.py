@@ -21,8 +21,6 @@ _STDIN, _STATUS, _RESIZE, _CLOSE = 0, 3, 4, 255
 _PIECE = (32 << 10) - 1
 _BULK = 8 << 10
 _GATHER = 0.002
-_TRICKLE = 4 << 10
-"""Less unanswered input than this is keystrokes or heartbeats, which do not clog a stream."""
 
 
 def open_websocket(client: Client, wanted: StreamRequest, deadline: Deadline) -> "WebSocketStream":
@@ -122,7 +120,7 @@ class WebSocketStream:
             time.sleep(deadline.remaining(_GATHER))
         elif self._silence.too_long:
             unanswered = self._written - int.from_bytes(self._websocket.last_pong[:8])
-            if why := self._silence.why_dead(deadline, input_queued=unanswered >= _TRICKLE):
+            if why := self._silence.why_dead(deadline, written=self._written, unanswered=unanswered):
                 self._lose(why)
         else:
             with self._silence.waiting(deadline) as seconds, deadline.cancellation.waking(self._websocket.wake):

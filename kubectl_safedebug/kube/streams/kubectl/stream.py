@@ -24,8 +24,6 @@ _PIECE = 64 << 10
 _HELD_PIECES = 8
 _LONGEST_START = 25
 """A runtime waits 30 s for the streams of a connection."""
-_ROOM_FOR_INPUT = 60 << 10
-"""Less unread input than this lies in a pipe on the node, and holds up no ping."""
 
 
 def open_kubectl(client: Client, wanted: StreamRequest, deadline: Deadline) -> "KubectlStream":
@@ -153,8 +151,8 @@ class KubectlStream:
     def _wait(self, deadline: Deadline) -> None:
         self._silence.news(self._relay.received)
         if self._silence.too_long:
-            queued = self._relay.unconfirmed_input >= _ROOM_FOR_INPUT
-            if why := self._silence.why_dead(deadline, input_queued=queued):
+            unanswered = self._relay.unconfirmed_input
+            if why := self._silence.why_dead(deadline, written=self._written, unanswered=unanswered):
                 self._lose(why)
             return
         with self._silence.waiting(deadline) as seconds:
