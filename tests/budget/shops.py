@@ -1,0 +1,86 @@
+"""An application with limits, and the commands that harm it. The benchmark uses these too."""
+
+from tests.support.cluster import images, unique
+from tests.support.pods import RESTRICTED, LivePod
+from tests.support.waiting import wait_until
+
+MB, MIB = 10**6, 2**20
+IDENTITY = RESTRICTED | {"runAsGroup": 10001}
+
+HARMS = {
+    "one large allocation": "dd if=/dev/zero of=/dev/null bs=250M count=1",
+    "many small allocations": "for i in $(seq 40); do dd if=/dev/zero bs=8M count=1 | sleep 600 & done; wait",
+    "a full disk": "for i in $(seq 20); do dd if=/dev/zero of=/tmp/$i bs=1M count=10; done; sleep 600",
+    "a flooded log": "yes $(printf %0999d 0) | head -c 200000000; sleep 600",
+    "busy loops": "for i in 1 2 3 4; do while :; do :; done & done; wait",
+}
+"""For a pod with 512Mi of which 350 MB are in use, 100Mi of storage, and 200m."""
+
+_PROGRAM = """
+import os, socket, sys
+held = [b"x" * 10**6 for _ in range(int(sys.argv[1]))]
+server = socket.create_server(("", 8080))
+while True:
+    with server.accept()[0] as client:
+        match client.recv(4096).split()[1].decode().split("/")[1:]:
+            case ["grow", megabytes]:
+                held += [b"x" * 10**6 for _ in range(int(megabytes))]
+            case ["exit"]:
+                os._exit(3)
+            case _:
+                sum(range(50_000))
+        client.sendall(b"HTTP/1.0 200 OK\\r\\n\\r\\nserving")
+"""
+
+
+class Shop(LivePod):
+    """It meets `restricted`, holds so many MB, reaps no orphans, and serves on port 8080."""
+
+    @classmethod
+    def open(cls, cluster, namespace, *, holds=0, memory=None, disk=None, cpu=None, container=None, **spec):
+        limits = {"memory": memory, "ephemeral-storage": disk, "cpu": cpu}
+        app = {
+            "image": images.python,
+            "command": ["/bin/python3", "-c", _PROGRAM, str(holds)],
+            "ports": [{"containerPort": 8080}],
+            "securityContext": IDENTITY,
+            "resources": {
+                "limits": {name: limit for name, limit in limits.items() if limit},
+                "requests": {"cpu": "10m", "memory": "4Mi"},
+            },
+        }
+        shop = cls.create(cluster, namespace, container=app | (container or {}), **spec)
+        wait_until(shop.serves, "the application to serve")
+        return shop
+
+    def get(self, path=""):
+        return self.cluster.request("GET", f"{self.path}:8080/proxy/{path}", tolerate=range(400, 600), retries=False)
+
+    def serves(self):
+        return self.get().data == b"serving"
+
+    def python(self, program):
+        """Runs it in the application's container."""
+        return self.exec("/bin/python3", "-c", program).stdout.strip()
+
+    def names_in(self, folder):
+        return self.python(f"import os; print(*sorted(os.listdir({folder!r})))").split()
+
+    def evicted(self):
+        return self.read()["status"].get("reason") == "Evicted"
+
+    def restarts(self):
+        return self.statuses()["app"]["restartCount"]
+
+    def assert_unharmed(self, container="app"):
+        assert self.serves() and not self.evicted()
+        super().assert_unharmed(container)
+
+    def kubectl_debug(self, line):
+        """Starts it as plain `kubectl debug` does, and returns the container's name."""
+        name = unique("plain")
+        words = ["-c", name, "--image", images.busybox, "--profile=restricted", "--target=app"]
+        custom = self.cluster.folder / f"{name}.json"
+        custom.write_text('{"securityContext": {"runAsUser": 10001}}')
+        self.cluster.kubectl("debug", *self.arguments, *words, "--custom", custom, "--", "sh", "-c", line)
+        return name
