@@ -48,7 +48,7 @@ else
 endif
 
 bench: .venv/installed
-	$(WITH_CLUSTER) $(BIN)/python -m bench $(ONLY)
+	$(WITH_CLUSTER) $(BIN)/python -m bench $(if $(RUNS),--runs=$(RUNS)) $(ONLY)
 
 picture: .venv/installed
 	$(WITH_CLUSTER) $(BIN)/python -m lab.picture docs/run.svg

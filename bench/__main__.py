@@ -1,11 +1,12 @@
-"""python -m bench [GROUP...]: print medians and ratios. Run it through `make bench`."""
+"""python -m bench [--runs N] [GROUP...]: print medians and ratios. Run it through `make bench`."""
 
+import argparse
 import os
 import sys
 import tempfile
 from pathlib import Path
 
-from bench import footprint, starting, streams
+from bench import budget_cost, footprint, harm, starting, streams
 from bench.rig import Rig
 from tests.support.cluster import RealCluster
 
@@ -18,25 +19,38 @@ GROUPS = {
     "idle": footprint.idle,
     "many": starting.many_pods,
     "list": footprint.large_list,
+    "budget": budget_cost.cost,
+    "harm": harm.harm,
 }
 
 
-def main(wanted: list[str]) -> None:
-    if not set(wanted) <= GROUPS.keys() or "SAFEDEBUG_TEST_KUBECONFIG" not in os.environ:
-        sys.exit(f"Usage: make bench [ONLY='GROUP...'], with groups from: {' '.join(GROUPS)}")
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        usage=f"make bench [ONLY='GROUP...'] [RUNS=N], with groups from: {' '.join(GROUPS)}"
+    )
+    parser.add_argument("groups", nargs="*")
+    parser.add_argument("--runs", type=int, help="for `budget` and `harm`")
+    asked = parser.parse_args()
+    if not set(asked.groups) <= GROUPS.keys() or (asked.runs is not None and asked.runs < 1):
+        parser.error("no such group, or fewer than one run")
+    if "SAFEDEBUG_TEST_KUBECONFIG" not in os.environ:
+        parser.error("run this through make, which starts a cluster")
+    wanted = [name for name in GROUPS if name in (asked.groups or GROUPS)]
     with tempfile.TemporaryDirectory() as folder:
         cluster = RealCluster(os.environ["SAFEDEBUG_TEST_KUBECONFIG"], folder)
         version = cluster.get("/version")["gitVersion"]
         print(f"Kubernetes {version}, {os.cpu_count()} cores, Python {sys.version.split()[0]}\n")
-        print("| Work | Ours | Baseline | Result | To reach | |\n|---|---|---|---|---|---|", flush=True)
-        for name in wanted or GROUPS:
+        # The harm table comes last, and has columns of its own.
+        if wanted != ["harm"]:
+            print("| Work | Ours | Baseline | Result | To reach | |\n|---|---|---|---|---|---|", flush=True)
+        for name in wanted:
             namespace = cluster.create_namespace()
             try:
-                GROUPS[name](Rig(cluster, namespace, Path(folder)))
+                GROUPS[name](Rig(cluster, namespace, Path(folder), asked.runs))
             finally:
                 cluster.delete_namespace(namespace)
                 Rig(cluster, namespace, Path(folder)).await_no_pods()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

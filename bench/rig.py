@@ -17,8 +17,10 @@ MB = 10**6
 
 
 class Rig:
-    def __init__(self, cluster: RealCluster, namespace: str, folder: Path) -> None:
+    def __init__(self, cluster: RealCluster, namespace: str, folder: Path, runs: int | None = None) -> None:
         self.cluster, self.namespace, self.folder = cluster, namespace, folder
+        self.runs = runs
+        """In place of a group's own number."""
         self.last_cpu = 0.0
         self.peak = 0
         """The most memory that one of our runs has held, in bytes."""
@@ -39,7 +41,7 @@ class Rig:
         path = f"/api/v1/namespaces/{self.namespace}/pods?limit=1"
         wait_until(lambda: not self.cluster.get(path)["items"], "the pods to go", 600)
 
-    def kubectl(self, *words: object, code: int = 0, stdout: int | None = None) -> str:
+    def kubectl(self, *words: object, code: int | None = 0, stdout: int | None = None) -> str:
         """What it wrote. A wrong exit code ends the benchmark, since a failure is often quick."""
         with tempfile.TemporaryFile() as output:
             process = subprocess.Popen(
@@ -53,7 +55,7 @@ class Rig:
             process.returncode = os.waitstatus_to_exitcode(status)
             output.seek(0)
             text = output.read().decode()
-        if process.returncode != code:
+        if code not in (None, process.returncode):
             raise SystemExit(f"kubectl {words} exited with {process.returncode}:\n{text}")
         self.last_cpu = usage.ru_utime + usage.ru_stime
         if words[0] == "safedebug":

@@ -1,0 +1,71 @@
+"""What the guard costs on a pod with limits, against the same run with no budget."""
+
+import subprocess
+import time
+from functools import partial
+
+from bench.footprint import IDLE_SECONDS
+from bench.rig import Rig, in_turns, memory_row, ratio_row, row
+from tests.budget.shops import Shop
+from tests.support.cluster import images
+
+UNGUARDED = ("--max-memory=none", "--max-disk=none", "--max-cpu=none", "--force")
+# The container's own cgroup, which also counts the short-lived children of its shells: bytes, then nanoseconds.
+_PROBE = """import glob, os
+group = next(g for g in glob.glob('/proc/[0-9]*/root/sys/fs/cgroup') if not os.path.exists(g + '/../../../app'))
+if os.path.exists(group + '/cpu.stat'):
+    print(open(group + '/memory.current').read(), int(open(group + '/cpu.stat').read().split()[1]) * 1000)
+else:
+    print(open(group + '/memory/memory.usage_in_bytes').read(), open(group + '/cpuacct/cpuacct.usage').read())
+"""
+
+
+def cost(rig: Rig) -> None:
+    shop = partial(Shop.open, rig.cluster, rig.namespace, holds=100, memory="512Mi", disk="1Gi")
+    for cpu in ("1", "200m"):
+        first, second = shop(cpu=cpu), shop(cpu=cpu)
+        guarded, unguarded = in_turns(
+            rig.runs or 21,
+            partial(rig.kubectl, "safedebug", first.name, "--", "echo", "hi"),
+            partial(rig.kubectl, "safedebug", second.name, *UNGUARDED, "--", "echo", "hi"),
+        )
+        ratio_row(f"One command, under a CPU limit of {cpu}", guarded, "no budget", unguarded, 1.05)
+        first.delete()
+        second.delete()
+    for cpu in ("1", "200m"):
+        collect(rig, shop(cpu=cpu), cpu)
+    idle(rig, {image: shop(cpu="1") for image in ("busybox", "debian", "gnu")})
+
+
+def collect(rig: Rig, shop: Shop, cpu: str) -> None:
+    shop.python("import os; piece = os.urandom(2**20); open('/tmp/dump', 'wb').writelines([piece] * 256)")
+
+    def run(*options: str) -> None:
+        words = ["--collect", "target:/tmp/dump", "--collect-to", rig.folder / "out", "--", "true"]
+        rig.kubectl("safedebug", shop.name, *options, *words)
+        (rig.folder / "out/target/tmp/dump").unlink()
+
+    guarded, unguarded = in_turns(min(rig.runs or 5, 5), run, partial(run, *UNGUARDED))
+    ratio_row(f"Collect 256 MiB, under a CPU limit of {cpu}", guarded, "no budget", unguarded, None)
+
+
+def idle(rig: Rig, shops: dict[str, Shop]) -> None:
+    """An open shell in each image, read from the application's container so that the reading is not counted."""
+    commands = (["kubectl", "safedebug", shop.name, "-qi", "--image", getattr(images, i)] for i, shop in shops.items())
+    shells = [subprocess.Popen(command, env=rig.environment, stdin=subprocess.PIPE) for command in commands]
+
+    def sample() -> list[tuple[float, ...]]:
+        return [(*map(int, shop.python(_PROBE).split()), time.monotonic()) for shop in shops.values()]
+
+    try:
+        time.sleep(10)
+        before = sample()
+        time.sleep(IDLE_SECONDS)
+        after = sample()
+    finally:
+        for shell in shells:
+            shell.communicate()
+    for image, (_, was, began), (memory, used, ended) in zip(shops, before, after, strict=True):
+        share = (used - was) / (ended - began) / 1e7
+        memory_row(f"An idle shell, its keeper and its guard, in the image `{image}`", memory, 5)
+        row("Their share of a core", "", "", f"{share:.2f}%", "< 0.5%", share < 0.5)
