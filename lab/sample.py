@@ -1,5 +1,6 @@
 """A sample pod in a namespace of its own, and the main job on it. The demo and the README's picture share these."""
 
+import json
 import os
 import secrets
 import subprocess
@@ -8,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lab.images import IMAGES, variable
+
+MEMORY_LIMIT = "256Mi"
 
 
 def image(name: str) -> str:
@@ -49,8 +52,10 @@ def sample_pod(folder: str) -> Iterator[dict[str, str]]:
     kubectl("create", "namespace", namespace)
     try:
         kubectl("wait", "--for=create", "serviceaccount/default", "--timeout=60s")
-        overrides = '{"spec": {"terminationGracePeriodSeconds": 1}}'
-        kubectl("run", "web", "--image", image("distroless"), "--overrides", overrides)
+        resources = {"limits": {"memory": MEMORY_LIMIT}, "requests": {"memory": "16Mi"}}
+        spec = {"terminationGracePeriodSeconds": 1, "containers": [{"name": "web", "resources": resources}]}
+        overrides = ["--override-type=strategic", "--overrides", json.dumps({"spec": spec})]
+        kubectl("run", "web", "--image", image("distroless"), *overrides)
         kubectl("wait", "--for=condition=Ready", "pod/web", "--timeout=120s")
         yield environment
     finally:
