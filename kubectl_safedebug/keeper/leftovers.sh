@@ -22,8 +22,19 @@ count_zombies() {
   done
 }
 
+# What a cut push kept for its next attempt. The application can write these records too, so the name must be a stage's.
+remove_stages() {
+  for _record in "${_pushed%.*}".stage.safedebug-*; do
+    [ -f "$_record" ] || continue
+    IFS= read -r _path <"$_record"
+    case $_path in /*/".${_record##*.}" | /".${_record##*.}") rm -rf "$_path" ;; esac
+    rm -f "$_record"
+  done
+}
+
 # unpack.sh has noted `INODE SIZE.MTIME` of each thing that a push put there. A folder goes only if it is empty.
 remove_pushed() {
+  remove_stages
   [ -f "$_pushed" ] || return
   while read -r _inode _stamp; do
     case $_inode in '' | *[!0-9]*) ;; *) eval "_pushed_$_inode=\$_stamp" ;; esac

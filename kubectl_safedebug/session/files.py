@@ -112,8 +112,10 @@ class Files:
             container.budget.check_pushes(push_sizes([text]), allowance.budget, allowance.shm)
         if spec.leaves_our_container:
             self._notify(Caution(f"{spec.remote} may be the application's own file, which the push then replaces."))
+        removes = container.link and container.link.generation
+        ours = f"/dev/shm/.safedebug-{marks.session}-{marks.name}"
+        spec = replace(spec, records=f"{ours}.stage") if removes else spec
         if "shm" not in container.budget.charged_for(spec.remote) or self._resources.owns_pod:
             return spec
         self._in_shm.setdefault(container, set()).add(spec.remote)
-        removes = container.link and container.link.generation
-        return replace(spec, notes=f"/dev/shm/.safedebug-{marks.session}-{marks.name}.pushed") if removes else spec
+        return replace(spec, notes=f"{ours}.pushed") if removes else spec

@@ -66,19 +66,20 @@ def walk(top: Path, inside: str = "") -> Iterator[Source]:
 
 
 @contextmanager
-def opened(source: Source, deadline: Deadline) -> Iterator[tuple[int, Iterator[bytes]]]:
-    """The file's size now, and that many bytes. Raises OSError."""
+def opened(source: Source, deadline: Deadline, offset: int = 0) -> Iterator[tuple[int, Iterator[bytes]]]:
+    """The file's size now, and its bytes up to there. A pipe takes no `offset`. Raises OSError."""
     if stat.S_ISFIFO(source.facts.st_mode):
         data = _drained(source.path, deadline.within(_PIPE_SECONDS))
         yield len(data), (data[start : start + _PIECE] for start in range(0, len(data), _PIECE))
     else:
         with source.path.open("rb", buffering=0) as file:
             before = os.fstat(file.fileno())
+            file.seek(offset)
             yield before.st_size, _pieces(file, before)
 
 
 def _pieces(file: BinaryIO, before: os.stat_result) -> Iterator[bytes]:
-    left = before.st_size
+    left = max(before.st_size - file.tell(), 0)
     while left and (piece := file.read(min(left, _PIECE))):
         left -= len(piece)
         yield piece

@@ -23,6 +23,8 @@ class PushSpec:
     """Never ends in a slash, unless it is the root."""
     notes: str | None = None
     """A file in the container, in which the keeper is told what to remove at its end."""
+    records: str | None = None
+    """The start of the names of files that tell the keeper of unfinished uploads. Without it, a cut one is not kept."""
 
     @property
     def leaves_our_container(self) -> bool:

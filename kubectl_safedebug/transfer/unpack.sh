@@ -1,27 +1,27 @@
-# shellcheck shell=sh
-# unpack.sh file|folder PATH NAME STAGE NOTES: takes an archive of `top` and then `whole` from stdin, and makes `top` PATH.
-# A file whose PATH is a folder goes into it, as NAME. NOTES, unless it is -, lists for the keeper what it may remove.
-export LC_ALL=C
-unset TAR_OPTIONS
-notes=$5
+# shellcheck shell=sh source-path=SCRIPTDIR
+# Takes an archive of `top` and then `whole` from stdin, and makes `top` PATH. After stage.sh's arguments come NOTES,
+# which, unless it is -, lists for the keeper what it may remove, and the number of files that the stage holds already.
+. ./stage.sh
+notes=$1
 note() { [ "$notes" = - ] || find "$@" -exec stat -c '%i %s.%Y' {} + >>"$notes"; }
-case $2 in /*) path=$2 ;; *) path=./$2 ;; esac
-[ "$1" = file ] && [ -d "$path" ] && path=$path/$3
 
-# Unpack on the destination's own file system, so that each move is one rename.
-if [ -d "$path" ]; then stage=$path/$4; else stage=${path%/*}/$4; fi
-trap 'rm -rf "$stage"' EXIT
+# What a cut leaves is kept for the next attempt, but only if the keeper can learn of it, from one line.
+printf %s "$stage" | read -r _ && record=''
+[ -z "$record" ] || { printf '%s\n' "$stage" >"$record"; } 2>/dev/null || record=''
+trap '[ -n "$record" ] && [ -d "$stage" ] && [ -z "$arrived" ] || discard' EXIT
 trap 'exit 1' HUP INT PIPE TERM
-missing='' above=${stage%/*}
+arrived='' missing='' above=${stage%/*}
 while [ ! -e "$above/" ] && [ "$above" != "${above%/*}" ]; do missing=$above above=${above%/*}; done
-mkdir -p "${stage%/*}/" && { [ -z "$missing" ] || note "$missing"; } && mkdir -m 700 "$stage" || exit
+mkdir -p "${stage%/*}/" && { [ -z "$missing" ] || note "$missing"; } || exit
+[ -d "$stage" ] || { [ "$2" = 0 ] && mkdir -m 700 "$stage"; } || exit
 
 # A cut connection looks like the end of input. Only the last member proves that all before it came in full.
 # The client reads only once it has sent everything, so tar's complaints wait until then, or they could block it.
-if ! complaints=$(umask 0 && exec tar xof - -C "$stage" 2>&1) || [ ! -e "$stage/whole" ]; then
+if ! complaints=$(umask 0 && cd "$stage" && exec tar xof - 2>&1) || [ ! -e "$stage/whole" ]; then
     printf '%.2000s\n' "$complaints" >&2
     exit 1
 fi
+arrived=1
 note "$stage/top" || exit
 
 # merge FROM TO: folders that exist stay as they are; everything else is moved.
@@ -39,7 +39,7 @@ merge() {
 
 if [ ! -d "$path" ]; then
     mv -f "$stage/top" "$path"
-elif [ "$1" = folder ]; then
+elif [ "$kind" = folder ]; then
     merge "$stage/top" "$path"
 else
     echo "$path: Is a directory" >&2

@@ -5,7 +5,8 @@ import pytest
 from tests.files.sessions import assert_ended, sha256
 from tests.files.trees import many, noise, plant, tree
 from tests.support.cluster import images
-from tests.support.faults import cut_after_bytes
+from tests.support.faults import cut_after_bytes, throttle
+from tests.support.waiting import wait_until
 
 MIB = 1 << 20
 
@@ -26,14 +27,27 @@ def test_files_are_there_with_their_modes_when_the_command_starts(cli, shared_po
     assert tree(out / "debug/tmp/kit") == files
 
 
-def test_a_cut_upload_is_sent_again_and_leaves_no_part(cli, proxy, shared_pod, tmp_path):
+def test_a_cut_upload_goes_on_where_it_was_and_leaves_no_part(cli, proxy, shared_pod, tmp_path):
     plant(tmp_path, {"big": noise(12 * MIB)})
-    # The first exec looks for the tools.
-    proxy.inject(cut_after_bytes(6 * MIB, upwards=True), "exec", times=2)
+    # No stream carries the whole file.
+    proxy.inject(cut_after_bytes(5 * MIB, upwards=True), "exec", times=100)
     look = ("sh", "-c", "ls -A /tmp; sha256sum </tmp/big")
     done = cli.run(*shared_pod.arguments, "--push", "big:/tmp/big", "--", *look, kubeconfig=proxy.kubeconfig)
     assert "trying again" in done.err, done
     assert (done.code, done.out.split()) == (0, ["big", sha256(tmp_path / "big"), "-"]), done
+
+
+def test_a_client_that_is_killed_in_mid_push_leaves_nothing_on_the_pods_volume(cli, proxy, make_pod, tmp_path):
+    mount = {"name": "data", "mountPath": "/data"}
+    pod = make_pod(container={"volumeMounts": [mount]}, volumes=[{"name": "data", "emptyDir": {}}])
+    plant(tmp_path, {"big": noise(12 * MIB)})
+    proxy.inject(throttle(MIB // 4), lambda exchange: "tar" in exchange.target, times=100)
+    words = ("--lease=6", "--mount=data:/data:rw", "--push=big:/data/", "--", "true")
+    run = cli.start(*pod.arguments, *words, kubeconfig=proxy.kubeconfig)
+    wait_until(lambda: "/top" in pod.exec("find", "/data").stdout, "the upload to begin")
+    run.process.kill()
+    pod.wait_all_ended()
+    assert pod.exec("find", "/data", "/dev/shm", "-mindepth", "1").stdout == ""
 
 
 @pytest.mark.streams
