@@ -8,7 +8,7 @@ from kubectl_safedebug.base.deadline import Cancellation
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.cli.arguments import Arguments
 from kubectl_safedebug.cli.output.screen import Screen
-from kubectl_safedebug.cli.report import Report, same_file
+from kubectl_safedebug.cli.report import Report, make_folder_for, same_file
 from kubectl_safedebug.documents.option_values import as_keywords, items
 from kubectl_safedebug.documents.presets import config_files, merge_options
 from kubectl_safedebug.model.option_table import FLAGS
@@ -41,6 +41,8 @@ class Invocation:
         if arguments.subcommand in ("debug", "resume"):
             report.path = self.text("report")
             self._spare_inputs()
+            for output in filter(None, (report.path, self.text("record"))):
+                make_folder_for(output, self.text("collect-to"))
             report.open()
 
     @property
@@ -64,7 +66,9 @@ class Invocation:
 
             if "selector" in self.values:
                 raise UsageError("Both -f and -l were given.", "Give one or the other.")
-            found = tuple(dict.fromkeys(found + load_manifest_targets(paths, self.text("namespace"))))
+            found = tuple(
+                dict.fromkeys(found + load_manifest_targets(paths, self.text("namespace"), self.screen.notify))
+            )
         return found
 
     def target(self) -> tuple[Reference, ...]:

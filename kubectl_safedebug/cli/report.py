@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import IO, Any
 
 from kubectl_safedebug.base.errors import FAILED, TIMED_OUT, SafedebugError, UsageError, as_ours
@@ -31,6 +33,18 @@ def same_file(path: str, others: Iterable[str]) -> str | None:
         if (linked or resolved == path) and not other.startswith("/dev/"):
             return other
     return None
+
+
+def make_folder_for(path: str, collect_to: str | None) -> None:
+    """--collect-to makes its folder only at the end. Any other that is missing is more likely a slip of the pen."""
+    if collect_to is None:
+        return
+    # Opening the file will say what is wrong.
+    with suppress(OSError, ValueError):
+        file, made = (Path(os.path.abspath(os.path.expanduser(each))) for each in (path, collect_to))
+        if file.parent.is_relative_to(made) or made.is_relative_to(file.parent):
+            for folder in (min(made, file.parent), file.parent):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
 class Report:

@@ -2,28 +2,48 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.documents.nodes import Node
 from kubectl_safedebug.documents.parsing import load_documents
-from kubectl_safedebug.model.references import Reference, is_object_name, reference
+from kubectl_safedebug.model.events import Notice, Notify, ignore
+from kubectl_safedebug.model.references import Reference, is_object_name, kind_called, unknown_kind
 
 LARGEST_MANIFEST = 8 << 20
 
 _SUFFIXES = (".json", ".yaml", ".yml")
+_WORKLOAD_KEYS = frozenset({"template", "podTemplate", "replicas", "workloadRef"})
+_MOST_NAMED = 10
 
 
-def load_manifest_targets(paths: Sequence[str], namespace: str | None = None) -> tuple[Reference, ...]:
+class _Object(NamedTuple):
+    title: str
+    target: Reference | UsageError
+    has_pods: bool
+    """For a custom kind, by the look of its spec. A ServiceMonitor has a selector too."""
+
+
+def load_manifest_targets(
+    paths: Sequence[str], namespace: str | None = None, notify: Notify = ignore
+) -> tuple[Reference, ...]:
     """`namespace` is the one that the user named, if any."""
-    found = [
-        target
+    objects = [
+        each
         for path in paths
         for file in _files(path)
         for document in load_documents(file, largest=LARGEST_MANIFEST, strict=False, may_be_empty=file != path)
-        for target in _targets(document)
+        for each in _objects(document)
     ]
-    if paths and not found:
+    if paths and not objects:
         raise UsageError(f"There is no object in {', '.join(paths)}.", "Give -f the manifest of a pod.")
+    used = [each for each in objects if each.has_pods] or objects
+    found = [each.target for each in used if isinstance(each.target, Reference)]
+    if objects and not found and isinstance(error := objects[0].target, UsageError):
+        raise error
+    if skipped := [each.title for each in objects if each.target not in found]:
+        more = f", and {len(skipped) - _MOST_NAMED} more" if skipped[_MOST_NAMED:] else ""
+        notify(Notice(f"Skipping what has no pods of its own: {', '.join(skipped[:_MOST_NAMED])}{more}."))
     for target in found:
         if namespace and target.namespace not in (None, namespace):
             raise UsageError(
@@ -45,35 +65,42 @@ def _files(path: str) -> list[str]:
     return [file for file in files if not os.path.isdir(file)]
 
 
-def _targets(node: Node) -> Iterator[Reference]:
+def _objects(node: Node) -> Iterator[_Object]:
     entries = node.entries("a manifest")
     kind = _text(entries, "kind")
     if not (kind.endswith("List") and "items" in entries):
-        yield _target(node, kind, _text(entries, "apiVersion"))
+        yield _object(node, kind, _text(entries, "apiVersion"))
         return
     for item in entries["items"].items("items"):
         # The items of a PodList, as the API sends it, do not repeat their kind.
         own = item.entries("a manifest")
         version = _text(own, "apiVersion") or _text(entries, "apiVersion")
-        yield _target(item, _text(own, "kind") or kind.removesuffix("List"), version)
+        yield _object(item, _text(own, "kind") or kind.removesuffix("List"), version)
 
 
-def _target(node: Node, kind: str, api_version: str) -> Reference:
+def _object(node: Node, kind: str, api_version: str) -> _Object:
     entries = node.entries("a manifest")
     metadata = entries["metadata"].entries("metadata") if "metadata" in entries else {}
     name, namespace = _text(metadata, "name"), _text(metadata, "namespace")
-    if not (kind and name):
+    # Other groups have kinds of the same names, such as Knative's Service.
+    group = api_version.rpartition("/")[0]
+    word = f"{kind}.{group}" if group else kind
+    found = kind_called(word)
+    if kind and (found is None or (found.custom and not (group and name))):
+        error = unknown_kind(word)
+        return _Object(f"{kind}/{name}".rstrip("/"), entries.get("kind", node).error(error.message, error.fix), False)
+    if not (found and name):
         missing = "metadata.name" if kind else "kind"
         raise node.error(f"this object has no {missing}.", "Use a manifest such as `kubectl get -o yaml` prints.")
     for key, text in (("name", name), ("namespace", namespace)):
         if text and not is_object_name(text):
             raise metadata[key].error(f"{text[:80]!r} is not a {key}.", "Use lower-case letters, digits, `-` and `.`.")
-    # Other groups have kinds of the same names, such as Knative's Service.
-    group = api_version.rpartition("/")[0]
-    try:
-        return reference(f"{kind}.{group}" if group else kind, name, namespace or None)
-    except UsageError as error:
-        raise entries.get("kind", node).error(error.message, error.fix) from None
+    has_pods = not found.custom or ("spec" in entries and not _WORKLOAD_KEYS.isdisjoint(_keys(entries["spec"])))
+    return _Object(f"{kind}/{name}", Reference(found, name, namespace or None), has_pods)
+
+
+def _keys(node: Node) -> list[str]:
+    return [] if node.is_null else list(node.entries("spec"))
 
 
 def _text(entries: dict[str, Node], key: str) -> str:

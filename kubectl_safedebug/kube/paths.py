@@ -12,11 +12,20 @@ def resource_path(
     subresource: str | None = None,
     *,
     group: str = "",
+    version: str = "v1",
 ) -> str:
-    parts = ["apis", group, "v1"] if group else ["api", "v1"]
+    parts = ["apis", group, version] if group else ["api", "v1"]
     if namespace is not None:
         parts += ["namespaces", namespace]
     parts += [part for part in (plural, name, subresource) if part is not None]
+    return _joined(parts)
+
+
+def api_path(group: str, version: str) -> str:
+    return _joined(["apis", group, version])
+
+
+def _joined(parts: list[str]) -> str:
     for part in parts:
         # Quoting does not help here: servers and proxies decode a path before they split and shorten it.
         if part in ("", ".", "..") or "/" in part or "%" in part:

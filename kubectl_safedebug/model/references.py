@@ -13,6 +13,8 @@ class Kind:
     singular: str
     short: str
     group: str = ""
+    custom: bool = False
+    """Then the names are as the user wrote them, and only the cluster can tell what they mean."""
 
     @property
     def plural(self) -> str:
@@ -38,6 +40,7 @@ _SPELLINGS = {
     for word in (kind.singular, kind.plural, kind.short)
     for suffix in ("", f".{kind.group}", f".v1.{kind.group}", ".v1")
 }
+_WITHOUT_PODS = re.compile("(cm|configmap|secret|cj|cronjob|ns|namespace|pvc?|sa|serviceaccount|ing|ingress|hpa)(e?s)?")
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 
 
@@ -48,7 +51,8 @@ class Reference:
     namespace: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.kind.singular}/{self.name}"
+        group = f".{self.kind.group}" if self.kind.custom and self.kind.group else ""
+        return f"{self.kind.singular}{group}/{self.name}"
 
 
 def is_object_name(name: str) -> bool:
@@ -59,19 +63,41 @@ def names_nodes(word: str) -> bool:
     return _SPELLINGS.get(word.lower().partition("/")[0]) is NODE
 
 
+def is_built_in(group: str) -> bool:
+    return "." not in group or group.endswith(".k8s.io")
+
+
+def kind_called(word: str) -> Kind | None:
+    """None for what cannot have pods, and for a slip of the pen, which need no cluster to be refused."""
+    if known := _SPELLINGS.get(word := word.lower()):
+        return known
+    import difflib
+
+    name, _, group = word.partition(".")
+    if group:
+        possible = not is_built_in(group.removeprefix("v1."))
+    else:
+        possible = not (_WITHOUT_PODS.fullmatch(name) or difflib.get_close_matches(name, _SPELLINGS, cutoff=0.85))
+    return Kind(name, name, group, custom=True) if possible and is_object_name(word) else None
+
+
+def unknown_kind(word: str) -> UsageError:
+    known = [each.singular for each in KINDS]
+    return UsageError(
+        f"{word!r} is not a kind that can be debugged.",
+        f"{suggestion(word.lower(), known)}Use one of: {', '.join(known)}; or a custom kind that the cluster has.",
+    )
+
+
 def reference(kind: str, name: str, namespace: str | None = None) -> Reference:
-    if kind.lower() not in _SPELLINGS:
-        known = [each.singular for each in KINDS]
-        raise UsageError(
-            f"{kind!r} is not a kind that can be debugged.",
-            f"{suggestion(kind.lower(), known)}Use one of: {', '.join(known)}.",
-        )
+    if (found := kind_called(kind)) is None:
+        raise unknown_kind(kind)
     if not is_object_name(name):
         raise UsageError(
             f"{name!r} is not the name of a Kubernetes object.",
             "Names hold lower-case letters, digits, `-` and `.`. A command goes after `--`.",
         )
-    return Reference(_SPELLINGS[kind.lower()], name, namespace)
+    return Reference(found, name, namespace)
 
 
 def parse_references(words: Sequence[str], *, with_selector: bool = False) -> tuple[Reference, ...]:

@@ -17,6 +17,7 @@ from kubectl_safedebug.model.outcome import Finding
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.references import DEPLOYMENT, NODE, POD, REPLICA_SET, SERVICE, Reference
 from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.operations import custom_kinds
 from kubectl_safedebug.plan.status.health import in_a_word, is_ready, remedy
 from kubectl_safedebug.plan.status.sessions import sessions_in
 
@@ -125,8 +126,17 @@ def pods_of(client: Client, reference: Reference, deadline: Deadline) -> Iterato
         ours = pods_in(client, namespace, SESSION_LABEL, deadline, fields=f"spec.nodeName={reference.name}")
         yield from (pod for pod in ours if pod.name.startswith("node-debugger-"))
         return
-    workload = _read(client, reference, namespace, deadline)
-    selector = _selector(workload, reference)
+    kind = reference.kind
+    if kind.custom:
+        resource = custom_kinds.discover(client, kind, deadline)
+        workload = _read(client, reference, resource.path(namespace, reference.name), namespace, deadline)
+        selector = _selector(custom_kinds.selector_of(client, resource, workload, deadline), reference)
+        yield from pods_in(client, namespace, selector, deadline)
+        return
+    path = resource_path(kind.plural, namespace, reference.name, group=kind.group)
+    workload = _read(client, reference, path, namespace, deadline)
+    written = (workload.get("spec") or {}).get("selector") or {}
+    selector = _selector({"matchLabels": written} if kind is SERVICE else written, reference)
     owners = {workload["metadata"]["uid"]}
     if reference.kind is DEPLOYMENT:
         path = resource_path(REPLICA_SET.plural, namespace, group=REPLICA_SET.group)
@@ -146,28 +156,27 @@ def pods_in(
     return map(Pod, client.pages(resource_path("pods", namespace), deadline, query=query))
 
 
-def _read(client: Client, reference: Reference, namespace: str, deadline: Deadline) -> Json:
-    kind = reference.kind
+def _read(client: Client, reference: Reference, path: str, namespace: str, deadline: Deadline) -> Json:
     try:
-        return client.get(resource_path(kind.plural, namespace, reference.name, group=kind.group), deadline)
+        return client.get(path, deadline)
     except ApiError as error:
         if error.status != 404:
             raise
         raise SafedebugError(
             "no-such-target",
             f"There is no {reference} in namespace {namespace}.",
-            f"Check -n, and see `kubectl get {kind.plural}`.",
+            f"Check -n, and see `kubectl get {path.split('/')[-2]}`.",
         ) from error
 
 
-def _selector(workload: Json, reference: Reference) -> str:
-    selector = (workload.get("spec") or {}).get("selector") or {}
-    labels = selector if reference.kind is SERVICE else selector.get("matchLabels") or {}
-    terms = [f"{key}={value}" for key, value in labels.items()]
-    for term in [] if reference.kind is SERVICE else selector.get("matchExpressions") or []:
+def _selector(selector: Json | str, reference: Reference) -> str:
+    if isinstance(selector, str):
+        return selector
+    terms = [f"{key}={value}" for key, value in (selector.get("matchLabels") or {}).items()]
+    for term in selector.get("matchExpressions") or []:
         terms.append(_OPERATORS[term["operator"]].format(key=term["key"], values=",".join(term.get("values") or [])))
     if not terms:
-        raise SafedebugError("no-pods", f"{reference} has no selector, so it has no pods.", "Name a pod instead.")
+        raise SafedebugError("no-pods", f"{reference} has no selector, so it has no pods.", "Name a pod, or use -l.")
     return ",".join(terms)
 
 

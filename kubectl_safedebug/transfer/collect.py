@@ -41,6 +41,8 @@ def collect(
     deadline = Deadline(cancellation=cancellation)
     retries = Retries(f"Collecting {path}", deadline, notify)
     found = retries.run(lambda: list_matches(place, path, root, deadline))
+    if found.dead_links:
+        notify(Caution(f"Skipped, as links that lead to nothing that can be read: {some_of(found.dead_links)}"))
     if not found.entries and not found.unreadable:
         raise NotCollectable(
             "no-such-path",

@@ -34,6 +34,7 @@ class Entry:
 class Matches:
     entries: list[Entry] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
+    dead_links: list[str] = field(default_factory=list)
 
 
 def text(name: bytes) -> str:
@@ -59,7 +60,7 @@ def list_matches(place: Executor, path: str, root: str | None, deadline: Deadlin
     unreadable = [line.replace(root or "\0", "") for line in complaints if "No such file" not in line]
     entries = listing.entries()
     # A glob may pass folders that are closed to us; that matters once it might explain an empty result.
-    return Matches(entries, unreadable + ([] if entries else listing.closed))
+    return Matches(entries, unreadable + ([] if entries else listing.closed), listing.dead_links)
 
 
 class _Listing:
@@ -67,6 +68,7 @@ class _Listing:
 
     def __init__(self, levels: list[str]) -> None:
         self.closed: list[str] = []
+        self.dead_links: list[str] = []
         # Shells differ in the fine points of a glob, so any name may stand for a level that has one.
         forms = ("[^/]+" if re.search(r"[*?[\\]", level) else re.escape(level) for level in levels)
         self._asked = re.compile("".join(f"/{form}" for form in forms).encode())
@@ -111,6 +113,8 @@ class _Listing:
             blocks, _, source = record[2:].partition(b" ")
             if blocks != b"0":
                 self._on_disk.add(source)
+        elif record.startswith(b"L "):
+            self.dead_links.append(text(record[2:]))
         elif record.startswith(b"D "):
             self.closed.append(f"{text(record[2:]) or '/'}: Permission denied")
         else:

@@ -3,6 +3,7 @@
 # No path holds two slashes in a row, so "//" ends a field, and with a newline a record:
 #   M NAME//PATH      a match, and where it really is
 #   D NAME            a folder on the way that we may not look into
+#   L NAME            a match that is a link, and leads nowhere
 #   S FACTS PATH      something below the last match
 #   TS FACTS PATH     a match itself, with a link followed
 #   V BLOCKS PATH     the size of the file system under a file that seems empty; 0 for /proc and its like
@@ -20,6 +21,8 @@ resolve() {
         esac
         # Only the kernel can follow these, which lead even to deleted files.
         case $real/$step in /proc/*/fd/* | /proc/*/exe) real=$real/$step; continue ;; esac
+        # These stand for whoever reads them, and the target is meant.
+        case $root:$real/$step in /proc/*:/proc/self | /proc/*:/proc/thread-self) real=${root%/root}; continue ;; esac
         if [ "$root" ] && [ -L "$root$real/$step" ]; then
             [ $((hops += 1)) -le 40 ] || return
             link=$(readlink "$root$real/$step" && echo .) || return
@@ -36,14 +39,23 @@ walk() {
     if [ -z "$4" ]; then
         [ ! -e "$root${3:-/}" ] || "$1" "$2" "$root$3"
     elif [ -e "$root$3/${4%%/*}" ] || [ -L "$root$3/${4%%/*}" ]; then
-        resolve "$3" "${4%%/*}" && walk "$1" "$2/${4%%/*}" "$real" "${4#*/}"
+        descend "$1" "$2" "$3" "${4%%/*}" "${4#*/}"
     elif [ -d "$root$3/" ]; then
         [ "$1" = name ] || { [ -e "$root$3/." ] && true <"$root$3/"; } 2>/dev/null || printf 'D %s//\n' "$2"
         for entry in "$root$3"/${4%%/*}; do
             entry=${entry##*/}
             case $entry in . | ..) continue ;; esac
-            resolve "$3" "$entry" && walk "$1" "$2/$entry" "$real" "${4#*/}"
+            descend "$1" "$2" "$3" "$entry" "${4#*/}"
         done
+    fi
+}
+
+# descend ACTION NAME REAL ENTRY REST
+descend() {
+    if resolve "$3" "$4" && { [ "$5" ] || [ -e "$root${real:-/}" ]; }; then
+        walk "$1" "$2/$4" "$real" "$5"
+    elif [ "$1" != name ] && [ -L "$root$3/$4" ]; then
+        printf 'L %s//\n' "$2/$4"
     fi
 }
 

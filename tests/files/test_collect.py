@@ -144,6 +144,14 @@ def test_a_link_that_leads_nowhere_in_the_targets_root_matches_nothing(place, re
     assert raised.value.code == "no-such-path"
 
 
+@pytest.mark.parametrize("in_target", [False, True])
+def test_a_link_that_a_glob_matches_and_that_leads_nowhere_is_named(place, remote, out, fetch, events, in_target):
+    plant(remote, {"logs/a": b"a", "logs/gone": Path("/nowhere"), "logs/loop": Path("loop")})
+    fetch(place, "logs/*", root=remote if in_target else None)
+    assert tree(out) == {"logs/a": b"a"}
+    assert events.cautions.endswith("/logs/gone, /logs/loop")
+
+
 def test_a_root_that_cannot_be_read_points_to_run_as(place, remote, fetch):
     plant(remote, {"root/dump": b"no"})
     (remote / "root").chmod(0)

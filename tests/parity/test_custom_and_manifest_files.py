@@ -139,7 +139,7 @@ def test_a_folder_stands_for_its_manifests_and_each_object_counts_once(write, tm
     ("text", "expected"),
     [
         ("metadata: {name: a}\nkind: ConfigMap", "line 2: 'ConfigMap' is not a kind that can be debugged"),
-        ("apiVersion: serving.knative.dev/v1\nkind: Service\nmetadata: {name: a}", "'Service.serving.knative.dev'"),
+        ("apiVersion: networking.k8s.io/v1\nkind: Ingress\nmetadata: {name: a}", "'Ingress.networking.k8s.io'"),
         ("kind: Pod\nmetadata: {generateName: a-}", "has no metadata.name"),
         ("kind: Pod\nmetadata:\n  name: ../secrets", "line 3: '../secrets' is not a name"),
         ("kind: List\nitems: []", "There is no object"),
@@ -148,6 +148,26 @@ def test_a_folder_stands_for_its_manifests_and_each_object_counts_once(write, tm
 def test_a_manifest_that_names_nothing_to_debug_is_refused(write, text, expected):
     with pytest.raises(UsageError, match=expected):
         targets(write(text))
+
+
+def test_what_has_pods_is_used_and_the_rest_is_skipped_aloud(write):
+    documents = [
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}",
+        "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {name: 'system:shop'}",
+        "apiVersion: monitoring.coreos.com/v1\nkind: ServiceMonitor\nmetadata: {name: a}\nspec: {selector: {}}",
+        "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization",
+        "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}",
+        "apiVersion: serving.knative.dev/v1\nkind: Service\nmetadata: {name: b}\nspec: {template: {}}",
+    ]
+    events = []
+    found = load_manifest_targets([write("\n---\n".join(documents))], None, events.append)
+    assert [(str(each), each.kind.group) for each in found] == [
+        ("deployment/web", "apps"),
+        ("service.serving.knative.dev/b", "serving.knative.dev"),
+    ]
+    assert [each.text.partition(": ")[2] for each in events] == [
+        "ConfigMap/settings, ClusterRole/system:shop, ServiceMonitor/a, Kustomization."
+    ]
 
 
 def test_a_url_is_not_fetched():
