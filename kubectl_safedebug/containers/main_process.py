@@ -24,8 +24,11 @@ from kubectl_safedebug.plan.status.failures import ContainerEnded, PodFinished, 
 _WIRING_SECONDS = 0.3
 _STATUS_SECONDS = 30
 _LOG_SECONDS = 60
-_MAY_ROTATE = 2 << 20
-"""The kubelet rotates a log at 10 MiB, its own prefix on each line included."""
+_MAY_ROTATE = 1 << 20
+"""The kubelet rotates a log at 10 MiB, unless it is set to less, and then serves only the new file."""
+_LINE_PREFIX = 40
+"""The time and the stream's name, which the log has before each line."""
+_MOST_SUMMED = 16 << 20
 
 
 def unseen_start(log: bytes, attached: bytes) -> bytes:
@@ -55,6 +58,7 @@ class MainProcess:
         self._output: deque[tuple[int, bytes]] = deque()
         self._length = 0
         self._byte_sum = 0
+        self._log_size = 0
         self._hung_up = False
         self._ended_at: float | None = None
         self.exit_code: int | None = None
@@ -149,7 +153,8 @@ class MainProcess:
         if data:
             self._output.append((channel, data))
             self._length += len(data)
-            self._byte_sum += sum(data) if self._length <= 8 * _MAY_ROTATE else 0
+            self._byte_sum += sum(data) if self._length <= _MOST_SUMMED else 0
+            self._log_size += len(data) + _LINE_PREFIX * data.count(b"\n")
 
     def _log(self, deadline: Deadline) -> bytes:
         if self._tty:
@@ -193,8 +198,10 @@ class MainProcess:
         if len(known) == self._length and sum(known) == self._byte_sum:
             # Some runtimes end the log's last line for us.
             self._deliver(STDOUT, b"" if rest == b"\n" and not known.endswith(b"\n") and known else rest)
-        elif self._length > _MAY_ROTATE:
+        elif not self._hung_up and self._log_size > _MAY_ROTATE and len(log) < self._length:
             self._notify(Caution(f"The log of {self._name} was rotated, so its output cannot be proven whole."))
+        elif not self._hung_up and self._length > _MOST_SUMMED and len(log) <= self._length + 1:
+            return
         else:
             raise SafedebugError(
                 "output-incomplete",
