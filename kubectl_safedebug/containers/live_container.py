@@ -13,6 +13,7 @@ from kubectl_safedebug.containers.remote_command import RemoteCommand, new_nonce
 from kubectl_safedebug.keeper.framing import Entry, Input, wrapped
 from kubectl_safedebug.keeper.marks import Marks
 from kubectl_safedebug.keeper.messages import Allowance
+from kubectl_safedebug.keeper.own_image import launcher
 from kubectl_safedebug.keeper.program import keeper_line
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
@@ -232,6 +233,7 @@ class LiveContainer:
         allowance = self.allowance(deadline)
         words = wrapped(command, nonce, input, self.view.readable_pid, allowance.ledger if allowance else "-", entry)
         container = entry.container if entry else self.name
+        words = [*launcher(self.pod.container(container) or {}), *words]
         stream = open_exec(
             self._client, self.pod.namespace, self.pod.name, container, words, deadline, stdin=True, tty=bool(terminal)
         )

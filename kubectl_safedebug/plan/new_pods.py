@@ -6,6 +6,7 @@ from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.keeper.marks import REPLACES_ANNOTATION, SESSION_LABEL, whole_seconds
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.plan.created.metadata import keep_downward_api, opt_outs
 
 HOST_ROOT = {"name": "host-root", "mountPath": "/host"}
 _PROBES = {"livenessProbe": "keep_liveness", "readinessProbe": "keep_readiness", "startupProbe": "keep_startup"}
@@ -29,8 +30,8 @@ def pod_copy(original: Pod, request: Request, session: str, *, images_only: bool
         spec["shareProcessNamespace"] = request.share_processes
     elif not (as_it_was or spec.get("hostPID")):
         spec.setdefault("shareProcessNamespace", True)
-    labels = original.labels if request.keep_labels and not legacy else {}
-    annotations = original.annotations if request.keep_annotations or as_it_was else {}
+    labels = original.labels if request.keep_labels and not legacy else opt_outs(original.labels)
+    annotations = original.annotations if request.keep_annotations or as_it_was else opt_outs(original.annotations)
     annotations = {
         key: value
         for key, value in annotations.items()
@@ -40,7 +41,9 @@ def pod_copy(original: Pod, request: Request, session: str, *, images_only: bool
         annotations[REPLACES_ANNOTATION] = original.name
     else:
         _end_by_itself(spec, request)
-    return _manifest(str(request.copy_to), original.namespace, session, labels, annotations, spec)
+    manifest = _manifest(str(request.copy_to), original.namespace, session, labels, annotations, spec)
+    keep_downward_api(original, manifest)
+    return manifest
 
 
 def node_pod(node: str, namespace: str, request: Request, session: str, profile: str) -> Json:

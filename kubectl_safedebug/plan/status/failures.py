@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
-from kubectl_safedebug.keeper.marks import Marks
+from kubectl_safedebug.keeper.marks import REPLACES_ANNOTATION, SESSION_LABEL, Marks
+from kubectl_safedebug.keeper.own_image import TOOLS_CONTAINER
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.plan.budget import COPY_INSTEAD, ways_on
 from kubectl_safedebug.plan.status.application import ends
@@ -15,11 +16,23 @@ _PULL_REFUSED = re.compile(
     r"(?<![\w:./-])(?:401|403|404) [A-Z]|authentication required|no basic auth credentials|no match for platform",
     re.IGNORECASE,
 )
-_PASSES = re.compile(r"deadline exceeded|failed to sync \w+ cache|is reserved for|have not yet been read|timed out")
+# containerd says that a name "is reserved for" a slow create that is still under way, and CRI-O "name is reserved".
+_PASSES = re.compile(r"deadline exceeded|failed to sync \w+ cache|is reserved|have not yet been read|timed out")
+_SHORT_NAME = re.compile(r"short[- ]name", re.IGNORECASE)
 _PULL_FAILURES = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _START_FAILURES = ("RunContainerError", "StartError", "ContainerCannotRun", "CreateContainerError")
 _NOT_FOUND = re.compile(r"executable file (?:`[^`]*` )?not found|exec: .*no such file or directory", re.IGNORECASE)
-_NOT_RUNNABLE = re.compile(r"exec: .*(?:permission denied|is a directory)|exec format error", re.IGNORECASE)
+_NOT_RUNNABLE = re.compile(
+    # runc; crun; crun before it named the path; both.
+    r"exec: .*(?:permission denied|is a directory)|"
+    r"the path `.*` (?:exists but it is not executable|is not a regular file)|open executable: |exec format error",
+    re.IGNORECASE,
+)
+WITHOUT_HOST_PORTS = (
+    "Debug the pod itself, without --copy-to. Or enter the container that has the port, so that nothing listens: "
+    "--copy-to NAME --same-node -c CONTAINER."
+)
+_OTHER_TOOLS = "Name an image with a shell that this cluster can pull, in KUBECTL_SAFEDEBUG_IMAGE."
 
 
 class CommandNotRun(SafedebugError):
@@ -36,6 +49,12 @@ class ContainerEnded(SafedebugError):
 
     def __init__(self, message: str, fix: str) -> None:
         super().__init__("container-ended", message, fix)
+
+
+class NoShell(SafedebugError):
+    def __init__(self, container: str, message: str, fix: str) -> None:
+        super().__init__("no-shell", message, fix)
+        self.container = container
 
 
 class PodFinished(SafedebugError):
@@ -62,6 +81,8 @@ def describe(pod: Pod, name: str) -> str:
 def pod_failure(pod: Pod, gone: bool) -> SafedebugError | None:
     if gone or pod.deleting:
         return SafedebugError("pod-gone", f"Pod {pod.name} was deleted.", "Debug the pod that replaces it.")
+    if SESSION_LABEL in pod.labels and (failure := _created_pod_failure(pod)):
+        return failure
     if pod.phase not in ("Succeeded", "Failed"):
         return None
     why = str(pod.status.get("message") or pod.status.get("reason") or pod.phase).strip()
@@ -82,6 +103,12 @@ def start_failure(pod: Pod, name: str, marks: Marks | None, pull_error: str = ""
     """The error, if the container is in a state that it cannot recover from. `pull_error` is the last one seen."""
     details = pod.state(name)[1]
     reason, message = details.get("reason", ""), details.get("message", "")
+    if reason in ("ImageInspectError", "ErrImagePull") and _SHORT_NAME.search(message):
+        return SafedebugError(
+            "image-pull",
+            f"The node will not guess the registry of {(pod.container(name) or {}).get('image')} for {name}: {message}",
+            "Write the image's full name, with its registry's host, in --image or in KUBECTL_SAFEDEBUG_IMAGE.",
+        )
     if reason in _PULL_FAILURES or (reason == "ErrImagePull" and _PULL_REFUSED.search(message)):
         words = pull_error if reason == "ImagePullBackOff" and pull_error else message
         return SafedebugError(
@@ -99,8 +126,8 @@ def start_failure(pod: Pod, name: str, marks: Marks | None, pull_error: str = ""
     code = 127 if _NOT_FOUND.search(message) else 126 if _NOT_RUNNABLE.search(message) else None
     if code and marks and not marks.direct:
         flag = "--direct" if marks.role == "debug" else f"--sidecar-direct {marks.name}"
-        return SafedebugError(
-            "no-shell",
+        return NoShell(
+            name,
             f"The image of {name} has no `sh` that can run: {message}",
             f"Use an image with a shell, or {flag} to make the command its main process.",
         )
@@ -138,7 +165,7 @@ def why_ended(before: Pod, now: Pod | None, name: str, marks: Marks, word: str =
             f"It must be able to tell our processes from others, and to write to /dev/shm or /tmp. {COPY_INSTEAD}",
         )
     if word == "no-sleep":
-        return SafedebugError("no-shell", f"The image of {name} has no `sleep`.", "Use another image, or --direct.")
+        return NoShell(name, f"The image of {name} has no `sleep`.", "Use another image, or --direct.")
     if failure := pod_failure(now or before, gone=now is None):
         return failure
     if now and marks.target and _restarted(before, now, marks.target):
@@ -156,6 +183,22 @@ def why_ended(before: Pod, now: Pod | None, name: str, marks: Marks, word: str =
 def event_lines(events: Sequence[Json]) -> str:
     lines = dict.fromkeys(f"\n  {event.get('reason')}: {event.get('message')}" for event in events)
     return "\nThe pod's warnings:" + "".join(list(lines)[-5:]) if lines else ""
+
+
+def _created_pod_failure(pod: Pod) -> SafedebugError | None:
+    if not pod.node and pod.spec.get("hostNetwork") and REPLACES_ANNOTATION not in pod.annotations:
+        for message in (each.get("message", "") for each in pod.status.get("conditions") or []):
+            if "free ports" in message:
+                return SafedebugError("host-ports", f"No node can take pod {pod.name}: {message}", WITHOUT_HOST_PORTS)
+    details = pod.state(TOOLS_CONTAINER)[1]
+    if failure := start_failure(pod, TOOLS_CONTAINER, None):
+        code = "no-shell" if isinstance(failure, CommandNotRun) else failure.code
+        return SafedebugError(code, failure.message, _OTHER_TOOLS)
+    if details.get("exitCode"):
+        why = str(details.get("message") or details.get("reason")).strip()
+        image = (pod.container(TOOLS_CONTAINER) or {}).get("image")
+        return SafedebugError("no-shell", f"The tools of {image} could not be put into the copy: {why}", _OTHER_TOOLS)
+    return None
 
 
 def _restarted(before: Pod, now: Pod, name: str) -> bool:

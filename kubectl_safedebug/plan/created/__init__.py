@@ -1,0 +1,1 @@
+"""What a pod that we create needs, to be admitted and to behave like its original."""

@@ -1,0 +1,105 @@
+"""A copy's own container as the debug container: `start-app` for it, and tools if its image has no shell."""
+
+import copy
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kubectl_safedebug.base.quantities import MI
+from kubectl_safedebug.keeper import own_image
+from kubectl_safedebug.keeper.marks import KEEPER_COMMAND, literal
+from kubectl_safedebug.keeper.own_image import FOLDER, SHELL_VARIABLE, TOOLS_CONTAINER, TOOLS_SHELL, WORD_VARIABLE
+from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.model.request import DEFAULT_IMAGE, Request
+from kubectl_safedebug.plan import new_pods
+from kubectl_safedebug.plan.containers import PlannedContainer
+from kubectl_safedebug.plan.plans import Plan
+from kubectl_safedebug.plan.resource_limits import pod_limits
+from kubectl_safedebug.plan.security import SPARE_UID, profile_context
+
+MOUNT = {"name": "safedebug-files", "mountPath": FOLDER}
+_TOOLS_ROOM = 2048 * MI
+_INHERITED = ("runAsGroup", "seLinuxOptions", "appArmorProfile")
+
+
+def entered(plan: Plan, original: Pod) -> PlannedContainer | None:
+    """The copy's own container, if it gets a keeper."""
+    own = (each for each in plan.containers if plan.manifest and original.uid and original.container(each.name))
+    return next((each for each in own if not each.marks.direct), None)
+
+
+def spec_words(original: Pod, name: str) -> list[str]:
+    container = original.container(name) or {}
+    return [*container.get("command", []), *container.get("args", [])]
+
+
+def asks_for_entrypoint(original: Pod, name: str, request: Request) -> bool:
+    """A single command that does not name `start-app` is spared the wait."""
+    wanted = not request.command or any("start-app" in word for word in request.command)
+    return wanted and not (original.container(name) or {}).get("command")
+
+
+def shown_command(original: Pod, name: str, entrypoint: Sequence[str] | None) -> str:
+    """With `$(NAME)` as the spec has it, since its value may be a secret."""
+    return shlex.join([*(("ENTRYPOINT",) if entrypoint is None else entrypoint), *spec_words(original, name)])
+
+
+def with_start_app(plan: Plan, original: Pod, container: PlannedContainer) -> Plan:
+    words = enumerate(spec_words(original, container.name), 1)
+    env = [*container.spec["env"], *({"name": f"{WORD_VARIABLE}{n}", "value": word} for n, word in words)]
+    spec = container.spec | {"env": env, "volumeMounts": [*container.spec.get("volumeMounts", []), MOUNT]}
+    return _started_by(plan, replace(container, spec=spec), "sh", MI)
+
+
+def with_tools(plan: Plan, container: PlannedContainer, request: Request) -> list[Plan]:
+    """Candidates for a plan that has `start-app`."""
+    plan = _started_by(plan, container, TOOLS_SHELL, _TOOLS_ROOM)
+    pod = Pod(plan.manifest or {})
+    tools = tools_container(pod, container.name, request)
+    variants = [tools]
+    if limit := int(pod_limits(pod).disk):
+        # The volume counts against the pod's storage limit, which the greatest limit of an init container raises.
+        sizes = {"requests": {"ephemeral-storage": "1Mi"}, "limits": {"ephemeral-storage": str(limit + _TOOLS_ROOM)}}
+        variants.insert(0, tools | {"resources": sizes})
+    specs = (pod.spec | {"initContainers": [each, *pod.init_containers]} for each in variants)
+    return [replace(plan, manifest=pod.raw | {"spec": spec}) for spec in specs]
+
+
+def tools_image(request: Request) -> str:
+    return request.default_image or DEFAULT_IMAGE
+
+
+def tools_container(pod: Pod, name: str, request: Request, *then: str) -> Json:
+    return {
+        "name": TOOLS_CONTAINER,
+        "image": tools_image(request),
+        "command": [literal(word) for word in own_image.copy_tools(*then)],
+        "securityContext": least_privilege(pod, name),
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [MOUNT],
+    }
+
+
+def tools_volume(size: int = _TOOLS_ROOM) -> Json:
+    return {"name": MOUNT["name"], "emptyDir": {"sizeLimit": f"{size // MI}Mi"}}
+
+
+def least_privilege(pod: Pod, name: str) -> Json:
+    """As that container's user where the spec names one, since a policy may allow no other."""
+    own = (pod.spec.get("securityContext") or {}) | ((pod.container(name) or {}).get("securityContext") or {})
+    context = profile_context("restricted", {}) | {key: own[key] for key in _INHERITED if key in own}
+    return context | {"runAsUser": own.get("runAsUser") or SPARE_UID, "readOnlyRootFilesystem": True}
+
+
+def _started_by(plan: Plan, container: PlannedContainer, shell: str, room: int) -> Plan:
+    env = [each for each in container.spec["env"] if each["name"] != SHELL_VARIABLE]
+    spec = container.spec | {"env": [*env, {"name": SHELL_VARIABLE, "value": shell}]}
+    spec["command"] = [literal(word) for word in (*own_image.launcher(spec), *KEEPER_COMMAND)]
+    pod = Pod(copy.deepcopy(plan.manifest or {}))
+    # The manifest's container may have been amended, so only these fields are taken over.
+    changed = {key: spec[key] for key in ("command", "env", "volumeMounts")}
+    manifest = new_pods.with_containers(pod.raw, [(pod.container(container.name) or {}) | changed])
+    others = [each for each in pod.spec.get("volumes") or [] if each["name"] != MOUNT["name"]]
+    manifest["spec"]["volumes"] = [*others, tools_volume(room)]
+    containers = tuple(replace(each, spec=spec) if each.name == container.name else each for each in plan.containers)
+    return replace(plan, containers=containers, manifest=manifest)
