@@ -18,6 +18,7 @@ from kubectl_safedebug.kube.suggested_commands import command_line
 from kubectl_safedebug.model.events import Caution, Notice, Notify
 from kubectl_safedebug.model.outcome import Budget
 from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.plan.identity.scout import SCOUT
 from kubectl_safedebug.virtual.host import Host
 
 _DELETE_SECONDS = 20
@@ -35,6 +36,8 @@ class Resources:
     """A pod with an application, as it was when we came."""
     owns_pod: bool = False
     containers: list[LiveContainer] = field(default_factory=list)
+    scout: LiveContainer | None = None
+    """It runs none of the user's work, and so is not among `containers`."""
     host: Host | None = None
     budget: Budget = field(default_factory=Budget)
     expires: float = math.inf
@@ -43,6 +46,12 @@ class Resources:
     """Whether all of it is to outlast us."""
     interrupted: bool = False
     deleted: bool = False
+    _scout_stopped: bool = False
+
+    @property
+    def added(self) -> list[LiveContainer]:
+        """A scout comes last, so that the others' places do not depend on it."""
+        return [*self.containers, *filter(None, [self.scout])]
 
     @property
     def keepers(self) -> list[LiveContainer]:
@@ -70,10 +79,19 @@ class Resources:
             self.cleanup.callback(self._delete_pod, pod)
 
     def add(self, container: LiveContainer) -> None:
+        if container.marks.role == SCOUT:
+            self.scout = container
+            self.cleanup.callback(self.stop_scout)
+            return
         if not self.containers:
             # One step for all, so that they stop side by side.
             self.cleanup.callback(in_parallel, self._leave, self.containers)
         self.containers.append(container)
+
+    def stop_scout(self) -> None:
+        if self.scout and not self._scout_stopped:
+            self._scout_stopped = True
+            self._leave(self.scout)
 
     def _leave(self, container: LiveContainer) -> None:
         with closing(container):

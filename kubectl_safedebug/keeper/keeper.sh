@@ -17,6 +17,7 @@ exec 3>&2 2>/dev/null 4<&0 5<&-
 _keeper=$$ _timer=$! _reader='' _job='' _started='' _last='' _wrappers='' _sessions=$$ _container='' _guarding=''
 
 . ./processes.sh
+. ./target.sh
 . ./confine.sh
 . ./leftovers.sh
 . ./log_meter.sh
@@ -59,32 +60,6 @@ forget() {
   _rest=''
   for _each in $_wrappers; do [ "$_each" = "$1" ] || _rest="$_rest $_each"; done
   _wrappers=$_rest
-}
-
-# look WHOM: `1` if we are in the target's own PID namespace, its container ID if that is shared, or `-`.
-# `hello =` repeats the last look.
-look() {
-  _pid='' _uid='' _gid='' _first=''
-  unset TARGET_PID TARGET_ROOT
-  case $1 in
-    -) ;;
-    1) [ "$_keeper" = 1 ] || _pid=1 ;;
-    *)
-      # The main process is the oldest in the container's cgroup.
-      # shellcheck disable=SC2013
-      for _file in $(grep -l "$1" /proc/[0-9]*/cgroup); do
-        _each=${_file#/proc/} _each=${_each%/*}
-        inspect "$_each" || continue
-        _birth=$((_born * 4194304 + _each))
-        if [ "${_first:-$_birth}" -ge "$_birth" ]; then _first=$_birth _pid=$_each; fi
-      done
-      ;;
-  esac
-  [ "$_pid" ] || return
-  while read -r _key _value _; do
-    case $_key in Uid:) _uid=$_value ;; Gid:) _gid=$_value; break ;; esac
-  done <"/proc/$_pid/status"
-  if [ -d "/proc/$_pid/root/." ]; then export TARGET_PID="$_pid" TARGET_ROOT="/proc/$_pid/root"; fi
 }
 
 # Its shell needs `read -t` to look often at little cost. If it fails, nothing of ours may go on.
@@ -177,7 +152,7 @@ listen() {
       hello)
         [ "$_argument" = = ] || look "$_argument"
         if [ "$_job" ] && ! alive "$_job"; then wait "$_job"; say exited - $?; _job=''; fi
-        say hello "$_token" "$_keeper" "${_pid:--}" "${_uid:--}" "${_gid:--}" "${TARGET_PID:--}" 2
+        say hello "$_token" "$_keeper" "${_pid:--}" "${_uid:--}" "${_gid:--}" "${TARGET_PID:--}" 2 $_seen
         if [ "$_guarding" ]; then tell_guard target "$_pid"; elif [ "$_guard" ]; then start_guard; fi
         continue
         ;;
@@ -210,7 +185,8 @@ listen() {
 }
 
 last_word() {
-  if [ -w /dev/termination-log ]; then echo "safedebug: $1" >/dev/termination-log; fi
+  # A scout leaves what it found there.
+  if [ -w /dev/termination-log ] && [ "$SAFEDEBUG_ROLE" != scout ]; then echo "safedebug: $1" >/dev/termination-log; fi
   say stopped - "$1"
 }
 

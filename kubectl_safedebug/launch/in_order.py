@@ -3,16 +3,18 @@
 import time
 
 from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.base.errors import AdmissionRefused, SafedebugError
 from kubectl_safedebug.containers.live_container import LiveContainer
 from kubectl_safedebug.containers.resources import Resources
 from kubectl_safedebug.keeper.marks import is_disposable
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.pod_watch import PodWatch
 from kubectl_safedebug.launch import sidecars
+from kubectl_safedebug.launch.admission import explained
 from kubectl_safedebug.launch.budget import require_room, show_budget
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
 from kubectl_safedebug.launch.prepare import await_started, get_consent, prepare
+from kubectl_safedebug.launch.scout import plan_after
 from kubectl_safedebug.launch.startup import StartupWatch
 from kubectl_safedebug.model.events import Caution, ContainerProgress, Notice, Notify
 from kubectl_safedebug.model.hooks import Hooks
@@ -32,7 +34,11 @@ def launch(resources: Resources, chosen: ChosenPod, request: Request, hooks: Hoo
     resources.budget = plan.budget
     deadline = get_consent(preflight, request, hooks, deadline)
     deadline.raise_if_cancelled()
-    if plan.containers:
+    if plan.scout:
+        notify(
+            Notice(f"Pod {plan.pod}, target {plan.target}. The pod does not say who that runs as, so a scout looks.")
+        )
+    elif plan.containers:
         notify(Notice(f"Pod {plan.pod}, {f'target {plan.target}, ' if plan.target else ''}profile {plan.profile}."))
     resources.session = plan.session
     if plan.manifest is None:
@@ -87,18 +93,42 @@ def _append_in_order(
 ) -> None:
     with PodWatch(resources.client, pod, notify) as watch:
         startup = StartupWatch(resources, watch, deadline, notify)
-        for planned in plan.containers:
+        if plan.scout:
+            with startup.reporting_failure(plan.scout.name):
+                plan, planned, scout = _start(resources, startup, plan, 0, pod)
+                _confirm(resources, startup, scout, planned, plan)
+            plan, pod = plan_after(scout, resources, startup, plan, request), scout.pod
+        for index, planned in enumerate(plan.containers):
             startup.check()
             with startup.reporting_failure(planned.name):
-                container = _append(resources, planned, pod, plan, deadline, notify)
+                plan, planned, container = _start(resources, startup, plan, index, pod)
                 pod = container.pod
-                startup.await_running(container, ask_host=True)
                 resources.expires = min(resources.expires, time.monotonic() + (planned.marks.ttl or float("inf")))
                 _make_ready(resources, startup, container, planned, plan)
         startup.check()
         if request.keep or not request.attach:
             startup.await_statuses()
         resources.pod = watch.latest if watch.latest.container(plan.containers[-1].name) else pod
+
+
+def _start(
+    resources: Resources, startup: StartupWatch, plan: Plan, index: int, pod: Pod
+) -> tuple[Plan, PlannedContainer, LiveContainer]:
+    """Where no dry run was possible, the first write chooses among the plans: a refusal adds nothing."""
+    offers = [plan, *(() if index else (each for each in plan.fallbacks if bool(each.scout) == bool(plan.scout)))]
+    while True:
+        offer = offers.pop(0)
+        planned = offer.written[index]
+        try:
+            container = _append(resources, planned, pod, offer, startup.deadline, startup.notify)
+            break
+        except AdmissionRefused as error:
+            if not offers:
+                raise explained(error, pod, offer) from None
+    if offer is not plan and not offer.scout:
+        startup.notify(Notice(f"The cluster refused that profile, and took {offer.profile}."))
+    startup.await_running(container, ask_host=True)
+    return offer, planned, container
 
 
 def _append(
@@ -115,6 +145,7 @@ def _append(
     resources.add(container)
     if (change := admission.changes(planned, container.pod)) and change not in plan.warnings:
         notify(Caution(change))
+    admission.require_keeper(planned, container.pod)
     return container
 
 
@@ -141,7 +172,7 @@ def _await_in_order(
         resources.pod = watch.latest
 
 
-def _make_ready(
+def _confirm(
     resources: Resources, startup: StartupWatch, container: LiveContainer, planned: PlannedContainer, plan: Plan
 ) -> None:
     if plan.manifest and container.marks.target and container.link:
@@ -149,6 +180,12 @@ def _make_ready(
     if resources.host:
         own_pid_namespace = container.view.keeper_pid == 1 if container.link else None
         resources.host.confirm(container.pod, planned, startup.deadline, own_pid_namespace=own_pid_namespace)
+
+
+def _make_ready(
+    resources: Resources, startup: StartupWatch, container: LiveContainer, planned: PlannedContainer, plan: Plan
+) -> None:
+    _confirm(resources, startup, container, planned, plan)
     require_room(container, startup.deadline, startup.notify, main=planned is plan.guarded)
     if container.marks.role == "sidecar" and container.link:
         sidecars.start(container, planned.ready, startup)

@@ -1,17 +1,19 @@
 """Every check that comes before the first write. Changes nothing, and runs independent checks side by side."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from kubectl_safedebug.base.background import in_background
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import AdmissionRefused, Cancelled, ConnectionLost, DeadlineExceeded, SafedebugError
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
-from kubectl_safedebug.kube.errors import ApiError, Forbidden
+from kubectl_safedebug.kube.errors import ApiError, Forbidden, NoEphemeralContainers
 from kubectl_safedebug.kube.paths import resource_path
+from kubectl_safedebug.launch.admission import Admitted, admit_ephemeral, dry_run_appending, first_admitted, verdict
 from kubectl_safedebug.launch.permissions import check_permissions, needed_permissions
 from kubectl_safedebug.launch.ports import port_findings
 from kubectl_safedebug.model.events import Notify
@@ -19,11 +21,12 @@ from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.outcome import Finding
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan import admission, plans
+from kubectl_safedebug.plan import plans
 from kubectl_safedebug.plan.budget import describe
 from kubectl_safedebug.plan.copies import copy_plans
 from kubectl_safedebug.plan.plans import Plan
 from kubectl_safedebug.plan.pod_size import size_finding
+from kubectl_safedebug.plan.security import TARGET
 from kubectl_safedebug.plan.target import choose_target, refuse_hopeless, target_name, why_wait
 from kubectl_safedebug.virtual.host import Host, inspect_host
 
@@ -54,15 +57,15 @@ def check_pod(
     copying = bool(request.copy_to)
     host = in_background(lambda: inspect_host(client, pod, request, deadline, notify, new_pod=copying))
     findings: list[Finding] = []
-    plan = None
+    admitted = None
     if not copying:
         _check_pod(pod, request, findings)
         findings += filter(None, [size_finding(pod)])
     if not any(finding.level == "problem" for finding in findings):
         with _finding("admission", findings):
-            plan = (_plan_copy if copying else _plan_ephemeral)(client, pod, request, host, deadline)
+            admitted = (_plan_copy if copying else _plan_ephemeral)(client, pod, request, host, deadline)
     ports = {} if copying else dict(port_findings(client, pod, deadline))
-    preflight = _conclude(pod, plan, request, host.result(), permissions.result(), [*findings, *ports.values()])
+    preflight = _conclude(pod, admitted, request, host.result(), permissions.result(), [*findings, *ports.values()])
     return replace(preflight, port_holders=tuple(ports))
 
 
@@ -80,18 +83,20 @@ def check_node(
     with _finding("admission", findings):
         if _is_windows_node(client, node, deadline):
             plan = plans.node_plan(node, namespace, request, plan.session, windows=True)
-        admitted = _first_admitted([plan], lambda each: pods.create_pod(client, pod.raw, deadline, dry_run=True))
+        admitted = first_admitted(
+            [plan], lambda each: [pods.create_pod(client, each.manifest or {}, deadline, dry_run=True)], pod, request
+        )
     return _conclude(pod, admitted, request, host.result(), permissions.result(), findings)
 
 
 def _conclude(
-    pod: Pod, plan: Plan | None, request: Request, host: Host, permissions: Finding, findings: list[Finding]
+    pod: Pod, admitted: Admitted | None, request: Request, host: Host, permissions: Finding, findings: list[Finding]
 ) -> Preflight:
     if permissions.level == "problem":
         findings = [finding for finding in findings if not isinstance(finding.error, Forbidden)]
-    if plan:
-        if plan.profile:
-            findings.append(Finding("admission", "ok", f"A dry run admits the profile {plan.profile}."))
+    plan = admitted.plan if admitted else None
+    if admitted and plan:
+        findings += verdict(admitted)
         findings += [Finding("plan", "warning", warning) for warning in plan.warnings]
         _check_budget(plan, request, findings)
         findings += host.risks(pod, plan) if plan.manifest is None else ()
@@ -135,22 +140,12 @@ def _check_pod(pod: Pod, request: Request, findings: list[Finding]) -> None:
                 findings.append(Finding("target", "ok", f"Container {name} runs."))
 
 
-def _plan_ephemeral(client: Client, pod: Pod, request: Request, host: Future[Host], deadline: Deadline) -> Plan:
-    imported = _imported_names(client, pod, request, deadline)
+def _plan_ephemeral(client: Client, pod: Pod, request: Request, host: Future[Host], deadline: Deadline) -> Admitted:
+    imported = imported_names(client, pod, request, deadline)
 
-    def admit(taken: set[str], virtual: Host | None) -> Plan:
+    def admit(taken: set[str], virtual: Host | None) -> Admitted:
         _refuse_used_name(pod, request, taken)
-        cautious = bool(virtual and virtual.cautious)
-        session = plans.new_session_id(taken)
-
-        def dry_run(plan: Plan) -> Pod:
-            stored = pods.dry_run_containers(client, pod, plan.specs, deadline)
-            if virtual:
-                virtual.dry_run(plan.specs, deadline)
-            return stored
-
-        candidates = plans.ephemeral_plans(pod, request, session, cautious=cautious, imported_names=imported)
-        return _first_admitted(candidates, dry_run)
+        return admit_ephemeral(client, pod, request, plans.new_session_id(taken), virtual, imported, deadline)
 
     # Most clusters are ordinary, so do not wait to learn that.
     ordinary = in_background(lambda: admit(pod.taken_names, None))
@@ -159,41 +154,24 @@ def _plan_ephemeral(client: Client, pod: Pod, request: Request, host: Future[Hos
     return admit(pod.taken_names | host.result().taken_names, host.result())
 
 
-def _plan_copy(client: Client, pod: Pod, request: Request, host: Future[Host], deadline: Deadline) -> Plan:
-    def dry_run(plan: Plan) -> Pod:
+def _plan_copy(client: Client, pod: Pod, request: Request, host: Future[Host], deadline: Deadline) -> Admitted:
+    def dry_run(plan: Plan) -> list[Pod]:
         stored = pods.create_pod(client, plan.manifest or {}, deadline, dry_run=True)
-        if plan.ephemeral:
-            # The copy cannot take a dry run before it exists, and the original is its twin.
-            stored = pods.dry_run_containers(client, pod, plan.specs, deadline)
-            host.result().dry_run(plan.specs, deadline)
-        return stored
+        # The copy cannot take a dry run before it exists, and the original is its twin.
+        return dry_run_appending(client, pod, host.result(), deadline, plan) if plan.ephemeral else [stored]
 
-    imported = _imported_names(client, pod, request, deadline)
+    imported = imported_names(client, pod, request, deadline)
     session = plans.new_session_id(pod.taken_names)
     # A host takes no dry run of a whole pod, only of the containers that a replacement gets later.
     cautious = host.result().cautious if request.replace else host.result().virtual
-    return _first_admitted(copy_plans(pod, request, session, imported, cautious=cautious), dry_run)
-
-
-def _first_admitted(candidates: Sequence[Plan], dry_run: Callable[[Plan], Pod]) -> Plan:
-    refusals = []
-    for plan in candidates:
-        try:
-            stored = dry_run(plan)
-        except AdmissionRefused as error:
-            refusals.append(error)
-            continue
-        for container in plan.containers:
-            if admission.loses_keeper(container, stored):
-                raise SafedebugError(
-                    "admission-changed",
-                    f"The cluster's admission would drop or rewrite {container.name}, so that we could not stop it.",
-                    "Ask the cluster's admin to exempt its command, stdin and SAFEDEBUG_* variables.",
-                )
-        changes = (admission.changes(container, stored) for container in plan.containers)
-        return replace(plan, warnings=(*plan.warnings, *filter(None, changes)))
-    # The most modest candidate's refusal has the fewest reasons, unless --custom made that candidate invalid.
-    raise next((each for each in reversed(refusals) if getattr(each, "status", 0) != 422), refusals[0])
+    candidates = partial(copy_plans, pod, request, session, imported, cautious=cautious)
+    try:
+        return first_admitted(candidates(), dry_run, pod, request)
+    except (AdmissionRefused, Forbidden, NoEphemeralContainers):
+        # A copy is the way out where ephemeral containers are not to be had.
+        if request.run_as == TARGET or not any(each.scout for each in candidates()):
+            raise
+        return first_admitted(candidates(scouting=False), dry_run, pod, request)
 
 
 def _refuse_used_name(pod: Pod, request: Request, taken: set[str]) -> None:
@@ -206,7 +184,7 @@ def _refuse_used_name(pod: Pod, request: Request, taken: set[str]) -> None:
         )
 
 
-def _imported_names(client: Client, pod: Pod, request: Request, deadline: Deadline) -> set[str]:
+def imported_names(client: Client, pod: Pod, request: Request, deadline: Deadline) -> set[str]:
     """The variables that the target's `envFrom` sets. Secrets are never read, so assume the worst of those."""
     if not request.target_env:
         return set()

@@ -42,6 +42,8 @@ def prepare(chosen: ChosenPod, request: Request, deadline: Deadline, notify: Not
     for finding in preflight.findings:
         if finding.level == "warning":
             notify(Caution(f"{finding.message} {finding.fix}".strip()))
+    for notice in preflight.plan.notices:
+        notify(Notice(notice))
     return preflight.plan, preflight
 
 

@@ -14,6 +14,7 @@ from kubectl_safedebug.launch.ports import port_findings
 from kubectl_safedebug.model.events import Caution, Notice
 from kubectl_safedebug.model.hooks import Hooks
 from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.plan.identity.scout import SCOUT
 from kubectl_safedebug.plan.status.sessions import choose_session, sessions_in
 
 
@@ -31,7 +32,7 @@ def rejoin(resources: Resources, chosen: ChosenPod, request: Request, hooks: Hoo
     if found.expires:
         resources.expires = time.monotonic() + found.expires - time.time()
     for each in found.containers:
-        if each.marks:
+        if each.marks and each.role != SCOUT:
             container = LiveContainer(client, pod, each.name, each.marks)
             container.finished = not each.live
             resources.add(container)

@@ -11,6 +11,8 @@ class Needs(NamedTuple):
     pushes: tuple[str, ...]
     sees_target: tuple[str, ...]
     """The options that need the target's processes or files, and so need it to run."""
+    reads_target: tuple[str, ...]
+    """Those of them that fail unless we can read its files, and so make `--profile auto` find its identity."""
     reads_target_spec: tuple[str, ...]
     """Those that only borrow from its spec."""
     node: bool
@@ -27,9 +29,11 @@ class Needs(NamedTuple):
         steps = [step.needs for step in request.steps]
         collects = (*request.collect, *(path for each in steps for path in each.collects))
         node = any(each.kind is NODE for each in request.targets) if node is None else node
+        reads_target = {"--collect target:": any(path.startswith("target:") for path in collects)}
         sees_target = {
             "--sidecar-target": any(sidecar.target for sidecar in request.sidecars),
-            "--collect target:": any(path.startswith("target:") for path in collects),
+            "--run-as target": request.run_as == "target",
+            **reads_target,
         }
         borrows = {"--target-env": request.target_env, "--target-mounts": request.target_mounts}
         wants_container = request.image or request.container or request.command or request.sidecars or request.stdin
@@ -37,6 +41,7 @@ class Needs(NamedTuple):
             collects=collects,
             pushes=(*request.push, *(spec for each in steps for spec in each.pushes)),
             sees_target=tuple(flag for flag, wanted in sees_target.items() if wanted),
+            reads_target=tuple(flag for flag, wanted in reads_target.items() if wanted),
             reads_target_spec=tuple(flag for flag, wanted in borrows.items() if wanted),
             node=node,
             creates_pod=node or bool(request.copy_to),

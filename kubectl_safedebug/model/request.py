@@ -145,7 +145,7 @@ class Request(NamedTuple):
     profile: Annotated[
         str, PRIVILEGE("text", "NAME", f"auto (default), {', '.join(PROFILES[1:])}", choices=PROFILES)
     ] = "auto"
-    run_as: Annotated[Text, PRIVILEGE("text", "UID[:GID]", "Run as this numeric user")] = None
+    run_as: Annotated[Text, PRIVILEGE("text", "UID[:GID]", "Run as this numeric user, or as `target`")] = None
 
     max_memory: Annotated[
         Quantity,

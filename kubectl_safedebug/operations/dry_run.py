@@ -32,7 +32,8 @@ def dry_run(chosen: ChosenPod, request: Request, hooks: Hooks) -> DryRun:
         profile=plan.profile,
         target=plan.target,
         containers=tuple(
-            ContainerPlan(each.name, each.marks.role, each.spec, _facts(each, plan)) for each in plan.containers
+            ContainerPlan(each.name, each.marks.role, each.spec, _facts(each, plan))
+            for each in (*plan.containers, *filter(None, [plan.scout]))
         ),
         manifest=plan.manifest,
         replaces=plan.replaces,
@@ -56,9 +57,12 @@ def _facts(container: PlannedContainer, plan: Plan) -> dict[str, str]:
         for mount in spec.get("volumeMounts") or []
     ]
     ends = f"with the debug session, {format_duration(marks.lease or 0)} after we fall silent, or after "
+    profile = f"{plan.profile}, or whoever the scout finds" if plan.scout else plan.profile
+    if container is plan.scout:
+        return {"image": spec["image"], "target": str(marks.target), "ends": "at once, having seen who that runs as"}
     facts = {
         "image": spec["image"],
-        "profile": plan.profile,
+        "profile": profile,
         "target": marks.target,
         "env": ", ".join(variables),
         "mounts": ", ".join(mounts),

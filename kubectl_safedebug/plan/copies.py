@@ -9,14 +9,23 @@ from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan import new_pods, security
 from kubectl_safedebug.plan.containers import Setting, planned_containers
-from kubectl_safedebug.plan.plans import Plan, container_warnings, privileges_to_try, refuse_windows
+from kubectl_safedebug.plan.identity.scout import planned_scout, scouted
+from kubectl_safedebug.plan.identity.user import User, runs_as
+from kubectl_safedebug.plan.plans import Plan, container_warnings, needs_scout, privileges_to_try, refuse_windows
 from kubectl_safedebug.plan.sharing import share
 from kubectl_safedebug.plan.target import default_container, is_windows, target_name
 
 
 def copy_plans(
-    original: Pod, request: Request, session: str, imported_names: Collection[str] = (), *, cautious: bool = False
+    original: Pod,
+    request: Request,
+    session: str,
+    imported_names: Collection[str] = (),
+    *,
+    cautious: bool = False,
+    scouting: bool = True,
 ) -> list[Plan]:
+    """`scouting` says whether the copy can take ephemeral containers, as a scout and those after it are."""
     images_only = not Needs.of(request).adds_containers
     bare = new_pods.pod_copy(original, request, session, images_only=images_only)
     pod = Pod(bare)
@@ -33,15 +42,19 @@ def copy_plans(
     if target is None:
         _refuse_unseen_target(request, existing)
     shared = share(pod, source, request, imported_names)
-    # A replacement keeps the application's restart policy, which would restart a keeper among its containers.
-    ephemeral = request.replace and not existing
+    seen = _user_in(original, pod, target)
+    # A copy of an application that crashes would have nothing to look at.
+    scouting = scouting and (original.state(target or "")[0] == "running" or bool(Needs.of(request).sees_target))
     privileges = (
         [security.existing_container(request.profile, pod, existing["name"], request.run_as)]
         if existing
-        else privileges_to_try(pod, target, request, cautious)
+        else privileges_to_try(pod, target, request, cautious, seen)
     )
     plans = []
     for privilege in privileges:
+        with_scout = scouting and needs_scout(privilege, request)
+        # A replacement keeps the application's restart policy, which would restart a keeper among its containers.
+        ephemeral = with_scout or (request.replace and not existing)
         containers = planned_containers(
             Setting(pod, session, request, privilege.context, shared, target, ephemeral), existing
         )
@@ -54,12 +67,20 @@ def copy_plans(
                 containers=containers,
                 profile=privilege.description,
                 target=target,
+                scout=planned_scout(pod, request, containers) if with_scout else None,
                 ephemeral=ephemeral,
                 manifest=bare if ephemeral else new_pods.with_containers(bare, [each.spec for each in containers]),
                 warnings=(*plan.warnings, *shared.skipped, *container_warnings(containers, pod, not request.replace)),
             )
         )
     return plans
+
+
+def _user_in(original: Pod, pod: Pod, target: str | None) -> User | None:
+    """What the original has shown of its user, if the copy runs the same image."""
+    theirs, ours = (each.container(target or "") or {} for each in (original, pod))
+    user = runs_as(original, target, scouted(original, target))
+    return user if target and user.known and theirs.get("image") == ours.get("image") else None
 
 
 def _copy_target(original: Pod, pod: Pod, request: Request) -> str:

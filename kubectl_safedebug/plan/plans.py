@@ -11,7 +11,11 @@ from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan import new_pods, security
 from kubectl_safedebug.plan.containers import PlannedContainer, Setting, planned_containers
-from kubectl_safedebug.plan.security import Privilege
+from kubectl_safedebug.plan.identity import scout
+from kubectl_safedebug.plan.identity.candidates import auto_candidates
+from kubectl_safedebug.plan.identity.mesh import bypass_warning
+from kubectl_safedebug.plan.identity.user import User, runs_as
+from kubectl_safedebug.plan.security import TARGET, Privilege
 from kubectl_safedebug.plan.sharing import Shared, share
 from kubectl_safedebug.plan.target import choose_target, is_windows
 
@@ -34,10 +38,19 @@ class Plan:
     """Whether the containers are appended one by one. Otherwise they are in the manifest."""
     replaces: str | None = None
     warnings: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+    scout: PlannedContainer | None = None
+    """It goes first. The others' user is a guess until it has looked, and they are then planned anew."""
+    fallbacks: "tuple[Plan, ...]" = ()
+    """Where no dry run is possible: what to try if the real write is refused."""
+
+    @property
+    def written(self) -> tuple[PlannedContainer, ...]:
+        return (self.scout, *self.containers) if self.scout else self.containers
 
     @property
     def specs(self) -> list[Json]:
-        return [container.spec for container in self.containers]
+        return [container.spec for container in self.written]
 
     @property
     def guarded(self) -> PlannedContainer | None:
@@ -62,19 +75,37 @@ def new_session_id(taken: Collection[str] = ()) -> str:
 
 
 def ephemeral_plans(
-    pod: Pod, request: Request, session: str, *, cautious: bool = False, imported_names: Collection[str] = ()
+    pod: Pod,
+    request: Request,
+    session: str,
+    *,
+    cautious: bool = False,
+    imported_names: Collection[str] = (),
+    found: str | None = None,
 ) -> list[Plan]:
-    """Candidates for the dry run, best first."""
+    """Candidates for the dry run, best first. `found` is the report of this run's scout."""
     refuse_windows(is_windows(pod), f"Pod {pod.name}", request)
     target = choose_target(pod, request)
     shared = share(pod, target.name, request, imported_names)
     warnings = (*filter(None, [target.left_out]), *shared.skipped)
+    seen = scout.read_report(found) if found else scout.scouted(pod, target.visible)
     plans = []
-    for privilege in privileges_to_try(pod, target.visible, request, cautious):
+    for privilege in privileges_to_try(pod, target.visible, request, cautious, seen):
         containers = planned_containers(Setting(pod, session, request, privilege.context, shared, target.visible))
         plan = Plan(session, pod.namespace, pod.name, containers, privilege.description, target.visible)
+        if found:
+            debug = scout.remembering(containers[-1], pod, str(target.visible), found)
+            plan = replace(plan, containers=(*containers[:-1], debug))
+        elif needs_scout(privilege, request):
+            plan = replace(plan, scout=scout.planned_scout(pod, request, containers))
+        plan = replace(plan, notices=tuple(filter(None, [target.passed_over])))
         plans.append(replace(plan, warnings=warnings + container_warnings(containers, pod, can_delete=False)))
     return plans
+
+
+def needs_scout(privilege: Privilege, request: Request) -> bool:
+    """A scout needs a shell, which the image of a direct container may lack. So that gets one only by asking."""
+    return privilege.wants_scout and (request.run_as == TARGET or not request.runs_direct)
 
 
 def node_plan(node: str, namespace: str, request: Request, session: str, *, windows: bool = False) -> Plan:
@@ -91,12 +122,21 @@ def node_plan(node: str, namespace: str, request: Request, session: str, *, wind
     return Plan(session, namespace, pod.name, containers, privilege.description, None, manifest, False, None, warnings)
 
 
-def privileges_to_try(pod: Pod, target: str | None, request: Request, cautious: bool) -> list[Privilege]:
+def privileges_to_try(
+    pod: Pod, target: str | None, request: Request, cautious: bool, seen: User | None = None
+) -> list[Privilege]:
+    """`seen` is what a scout found."""
+    if request.run_as == TARGET and seen and not runs_as(pod, target, seen).known:
+        raise SafedebugError(
+            "no-identity",
+            f"The scout could not see the processes of {target}, so we do not know who it runs as.",
+            "Give the numbers with --run-as UID:GID. A sandboxed runtime or a virtual cluster may hide the target.",
+        )
     if request.profile != "auto":
-        return [security.named_profile(request.profile, pod, target, request.run_as)]
+        return [security.named_profile(request.profile, pod, target, request.run_as, seen)]
     if is_windows(pod):
         return [Privilege({}, "auto: nothing added")]
-    return security.auto_candidates(pod, target, request.run_as, cautious=cautious)
+    return auto_candidates(pod, target, request, seen, cautious=cautious)
 
 
 def refuse_windows(windows: bool, what: str, request: Request) -> None:
@@ -119,4 +159,4 @@ def container_warnings(containers: tuple[PlannedContainer, ...], pod: Pod, can_d
     uid = ((pod.spec.get("securityContext") or {}) | own).get("runAsUser")
     if uid and (own.get("privileged") or (own.get("capabilities") or {}).get("add")):
         warnings.append(f"Added capabilities have no effect for uid {uid}. Use --run-as 0 if you need them.")
-    return tuple(warnings)
+    return (*warnings, *filter(None, [bypass_warning(pod, containers[-1].spec)]))

@@ -6,8 +6,10 @@ from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.plan.identity.mesh import proxies
 
 _STARTING = ("ContainerCreating", "PodInitializing", "")
+_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Target:
     running: bool = False
     left_out: str = ""
     """Why a default target cannot be seen."""
+    passed_over: str = ""
+    """Why it is not the one that `kubectl exec` would pick."""
 
     @property
     def visible(self) -> str | None:
@@ -79,10 +83,10 @@ def target_name(pod: Pod, request: Request) -> str:
 
 
 def default_container(pod: Pod) -> str:
-    """The one that `kubectl exec` would pick."""
+    """The one that `kubectl exec` would pick, unless that is a mesh's proxy just because it comes first."""
     names = [str(container["name"]) for container in pod.containers]
-    preferred = pod.annotations.get("kubectl.kubernetes.io/default-container")
-    return preferred if preferred in names else names[0]
+    preferred = pod.annotations.get(_DEFAULT_CONTAINER)
+    return preferred if preferred in names else next(name for name in names if name not in proxies(pod))
 
 
 def choose_target(pod: Pod, request: Request) -> Target:
@@ -91,7 +95,7 @@ def choose_target(pod: Pod, request: Request) -> Target:
     name = target_name(pod, request)
     state, details = pod.state(name)
     if state == "running":
-        return Target(name, running=True)
+        return Target(name, running=True, passed_over="" if request.target_container else _passed_over(pod, name))
     reason = details.get("reason") or state
     trouble = f"Container {name} " + (f"has ended ({reason})" if state == "terminated" else f"is in {reason}")
     if request.target_container is not None or Needs.of(request).sees_target:
@@ -105,6 +109,13 @@ def choose_target(pod: Pod, request: Request) -> Target:
         left_out=f"{trouble}, so we go on without a target: its processes and files are not visible. "
         f"For a shell in its own image, use --copy-to NAME -c {name}.",
     )
+
+
+def _passed_over(pod: Pod, name: str) -> str:
+    first = pod.containers[0]["name"]
+    if first not in proxies(pod) or name in (first, pod.annotations.get(_DEFAULT_CONTAINER), _current_init(pod)):
+        return ""
+    return f"The target is {name}, since {first} is the mesh's proxy. For that one, use --target {first}."
 
 
 def _starting(pod: Pod, name: str) -> bool:

@@ -112,7 +112,7 @@ class Session:
             error.admit_survivors()
         for each in (error, *failures):
             if isinstance(each, SafedebugError) and not (self._request.resume or resources.deleted):
-                each.added = tuple(container.name for container in resources.containers)
+                each.added = tuple(container.name for container in resources.added)
         for failure in failures[0 if error else 1 :]:
             self._hooks.notify(Caution(f"{failure.message} {failure.fix}"))
         if failures and not error:
@@ -235,7 +235,7 @@ class Session:
             self.namespace,
             self.pod,
             self.id or None,
-            containers=tuple((each.name, each.marks.role) for each in self._resources.containers),
+            containers=tuple((each.name, each.marks.role) for each in self._resources.added),
             host=self.host,
             files=tuple(self._files.collected),
             steps=tuple(self._steps),

@@ -4,13 +4,14 @@ The fields are those that Pod Security judges.
 """
 
 from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.plan.target import default_container
 
 _CONFINEMENT = {"seccompProfile": "seccomp", "appArmorProfile": "AppArmor"}
 
 
 def excess(pod: Pod, spec: Json, target: str | None) -> list[str]:
-    """With no target, the pod's first container is the measure."""
-    theirs = _effective(pod, pod.container(target or "") or pod.containers[0])
+    """With no target, the pod's default container is the measure."""
+    theirs = _effective(pod, pod.container(target or default_container(pod)) or {})
     ours = _effective(pod, spec)
     if theirs.get("privileged"):
         return []

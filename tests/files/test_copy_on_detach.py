@@ -112,7 +112,7 @@ def test_a_distroless_non_root_target_is_collected_from_with_links_in_its_own_ro
 def test_a_target_that_cannot_be_read_is_found_out_first_with_the_run_as_that_works(cli, make_pod, make_namespace, out):
     pod = make_pod(namespace=make_namespace("baseline"), container={"image": images.distroless})
     wanted = (*pod.arguments, "--collect", "target:/www/index.html", "--collect-to", "out")
-    refused = cli.run(*wanted, "--", "echo", "ran")
+    refused = cli.run(*wanted, "--profile", "baseline", "--", "echo", "ran")
     assert (refused.code, refused.out) == (125, ""), refused
     assert_ended(pod, refused.report)
     done = cli.run(*wanted, "--run-as", re.findall(r"--run-as[ =](\d+:\d+)", refused.err)[0], "--", "true")

@@ -12,6 +12,8 @@ from kubectl_safedebug.plan.plans import ephemeral_plans
 from kubectl_safedebug.plan.status.failures import start_failure
 
 PTRACE, ROOT, SPARE = "root with SYS_PTRACE", "root, nothing added", "uid 65532, no capabilities"
+TRACING = [PTRACE, "root with only SYS_PTRACE, DAC_OVERRIDE, KILL, SETUID, SETGID", "root with only SYS_PTRACE"]
+BARE, GROUPED = "root, no capabilities", "uid 65532, gid 65532, no capabilities"
 
 
 def running(context=None, **spec):
@@ -23,23 +25,23 @@ def running(context=None, **spec):
 @pytest.mark.parametrize(
     ("pod", "cautious", "expected"),
     [
-        (running(), False, [PTRACE, ROOT, SPARE]),
-        (running(hostPID=True), False, [ROOT, SPARE]),
-        (running(), True, ["the image's user, nothing added", SPARE]),
+        (running(), False, [*TRACING, ROOT, "root with 14 capabilities", BARE, SPARE, GROUPED]),
+        (running(hostPID=True), False, [ROOT, BARE, SPARE, GROUPED]),
+        (running(), True, ["the image's user, nothing added", ROOT, BARE, SPARE, GROUPED]),
         (running({"runAsUser": 7, "runAsGroup": 8}), False, ["uid 7, gid 8, no capabilities"]),
-        (running({"runAsUser": 7}), False, [PTRACE, ROOT, "uid 7, no capabilities"]),
-        (running({"runAsUser": 7}), True, ["uid 7, no capabilities"]),
+        (running({"runAsUser": 7}), False, [*TRACING, ROOT, "uid 7, no capabilities", "uid 7, gid 7, no capabilities"]),
+        (running({"runAsUser": 7}), True, ["uid 7, no capabilities", "uid 7, gid 7, no capabilities"]),
         (
             running({"runAsUser": 0, "runAsGroup": 0, "capabilities": {"drop": ["ALL"]}}),
             False,
-            ["root, no capabilities", SPARE],
+            [BARE, SPARE, GROUPED],
         ),
-        (running(securityContext={"runAsNonRoot": True}), False, [SPARE]),
+        (running(securityContext={"runAsNonRoot": True}), False, [SPARE, GROUPED]),
     ],
 )
 def test_auto_offers_its_candidates_in_the_promised_order(pod, cautious, expected):
     plans = ephemeral_plans(pod, Request(), "x7k2p", cautious=cautious)
-    assert [plan.profile.removeprefix("auto: ") for plan in plans] == expected
+    assert list(dict.fromkeys(plan.profile.removeprefix("auto: ") for plan in plans)) == expected
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def _lines(plan: DryRun) -> list[str]:
     where = f"pod {plan.pod} in namespace {plan.namespace}" + (f" of {plan.context}" if plan.context else "")
     lines = [f"Would create {where}." if plan.manifest else f"Would add to {where}, in this order:"]
     lines += [f"Would delete pod {plan.replaces}."] if plan.replaces else []
-    for number, container in enumerate(plan.containers, 1):
+    for number, container in enumerate(sorted(plan.containers, key=lambda each: each.role != "scout"), 1):
         lines.append(f"  {number}. {container.name} ({container.role})")
         lines += [f"     {key + ':':9} {value}" for key, value in container.facts.items()]
     lines += [f"Budget: {plan.budget_in_words}"] if plan.budget_in_words else []

@@ -6,6 +6,7 @@ from datetime import datetime
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.keeper.marks import SESSION_LABEL, Marks, is_disposable, read_marks
 from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.plan.identity.scout import SCOUT
 
 _LIVE = ("starting", "running")
 _ON_ITS_WAY = ("", "ContainerCreating", "PodInitializing")
@@ -63,7 +64,9 @@ class FoundSession:
     @property
     def resumable(self) -> bool:
         """One that seems to be starting may well run already, since the status lags."""
-        return any(each.live and each.marks and not each.marks.direct for each in self.containers)
+        return any(
+            each.live and each.marks and not each.marks.direct and each.role != SCOUT for each in self.containers
+        )
 
     @property
     def stoppable(self) -> bool:

@@ -1,9 +1,17 @@
 """What a running container of ours can really see of its target, and how to say so."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.plan.identity.user import capability_names, effective_context, own_context, user_of
+
+_DIGITS = {10: "[0-9]{1,10}", 16: "[0-9a-f]{1,16}"}
+_AS_ROOT = (
+    "Only root with SYS_PTRACE can read it: --profile general --run-as 0. "
+    "Where a policy forbids that, --target-mounts shows its volumes, and --copy-to NAME -c CONTAINER its image."
+)
 
 
 @dataclass(frozen=True)
@@ -16,10 +24,17 @@ class TargetView:
     gid: int | None = None
     readable_pid: int | None = None
     """The target's PID, but only if its files could be read."""
+    capabilities: int | None = None
+    """The target's, as bits. This and the rest are None from a keeper of an earlier release."""
+    own_uid: int | None = None
+    own_gid: int | None = None
+    own_capabilities: int | None = None
 
     @classmethod
     def parse(cls, words: Sequence[str]) -> "TargetView":
-        return cls(*(int(word) if word.isdecimal() else None for word in words[:5]))
+        """The sixth word is the keeper's generation."""
+        numbers = zip((*words[:5], *words[6:]), (10, 10, 10, 10, 10, 16, 10, 10, 16), strict=False)
+        return cls(*(int(word, base) if re.fullmatch(_DIGITS[base], word) else None for word, base in numbers))
 
     @property
     def root(self) -> str | None:
@@ -31,7 +46,8 @@ def target_locator(pod: Pod, target: str | None) -> str:
     if target is None:
         return "-"
     if not (pod.spec.get("shareProcessNamespace") or pod.spec.get("hostPID")):
-        return "1"
+        spec = pod.container(target) or {}
+        return "pause" if "pause" in f"{spec.get('image')} {spec.get('command')}" else "1"
     container_id = str((pod.container_status(target) or {}).get("containerID", "")).rpartition("/")[2]
     return container_id if container_id.isalnum() and pod.state(target)[0] == "running" else "-"
 
@@ -51,14 +67,25 @@ def why_unreadable(view: TargetView, pod: Pod, name: str, target: str) -> tuple[
             f"The processes and files of {target} are not visible from {name}.",
             "Check that it runs and that the cluster honours a target container, or use --copy-to NAME.",
         )
-    own = (pod.spec.get("securityContext") or {}) | ((pod.container(name) or {}).get("securityContext") or {})
-    same_user = (own.get("runAsUser", 0), own.get("runAsGroup", 0)) == (view.uid, view.gid)
-    fix = (
-        "It has more privilege than we do: use --profile general --run-as 0, or --profile sysadmin."
-        if same_user or view.uid is None
-        else f"Use --run-as {view.uid}:{view.gid} to read them."
+    cannot = f"The files of {target} cannot be read from {name}"
+    if view.uid is None:
+        return f"{cannot}.", _AS_ROOT
+    theirs = f"it runs as uid {view.uid}, gid {view.gid}"
+    lacking = ", ".join(capability_names((view.capabilities or 0) & ~(view.own_capabilities or 0)))
+    if view.uid and view.capabilities:
+        held = ", ".join(capability_names(view.capabilities))
+        return f"{cannot}: {theirs}, and holds {held}. A container gets capabilities only as root.", _AS_ROOT
+    declared = user_of(effective_context(pod, own_context(pod, name)))
+    own = (declared.uid or 0, declared.gid or 0) if view.own_uid is None else (view.own_uid, view.own_gid)
+    if own != (view.uid, view.gid):
+        return f"{cannot}: {theirs}.", f"Use --run-as target, or --run-as {view.uid}:{view.gid}, to read them."
+    if lacking:
+        return f"{cannot}: it holds {lacking}, which we lack.", _AS_ROOT
+    return (
+        f"{cannot}, though we are its user. Linux hides a process that has changed its user or asked to be hidden, "
+        "and AppArmor or SELinux may do so too.",
+        _AS_ROOT,
     )
-    return f"The files of {target} cannot be read from {name}: it runs as uid {view.uid}, gid {view.gid}.", fix
 
 
 def greeting(view: TargetView, pod: Pod, name: str, target: str | None) -> tuple[str, str]:

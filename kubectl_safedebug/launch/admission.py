@@ -1,0 +1,171 @@
+"""Offering plans to the cluster's admission, by dry runs, until it takes one."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from functools import partial
+
+from kubectl_safedebug.base.background import in_background
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.errors import AdmissionRefused, SafedebugError
+from kubectl_safedebug.kube import pods
+from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.model.needs import Needs
+from kubectl_safedebug.model.outcome import Finding
+from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.plan import admission, plans, refusals
+from kubectl_safedebug.plan.identity.demands import demands_in, meeting
+from kubectl_safedebug.plan.plans import Plan
+from kubectl_safedebug.virtual.host import Host
+
+DryRun = Callable[[Plan], Sequence[Pod]]
+"""Returns the pod as it would be stored, for each way in which the plan was tried."""
+
+_ONE_BY_ONE = 2
+"""So many candidates settle it on most clusters. The rest are then tried side by side."""
+
+
+@dataclass(frozen=True)
+class Admitted:
+    plan: Plan
+    stored: Sequence[Pod] = ()
+    """Empty if a webhook allows no dry run."""
+    refusal: str = ""
+    """The cluster's words against the best candidate, or against dry runs."""
+
+
+def admit_ephemeral(
+    client: Client,
+    pod: Pod,
+    request: Request,
+    session: str,
+    host: Host | None,
+    imported_names: Collection[str],
+    deadline: Deadline,
+    found: str | None = None,
+) -> Admitted:
+    """`found` is the report of this run's scout."""
+    cautious = bool(host and host.cautious)
+    candidates = plans.ephemeral_plans(
+        pod, request, session, cautious=cautious, imported_names=imported_names, found=found
+    )
+    return first_admitted(candidates, partial(dry_run_appending, client, pod, host, deadline), pod, request)
+
+
+def dry_run_appending(client: Client, pod: Pod, host: Host | None, deadline: Deadline, plan: Plan) -> list[Pod]:
+    """They are written one at a time, and a webhook may look only at the last. So try each alone, and all together."""
+    alone = [
+        in_background(partial(pods.dry_run_containers, client, pod, [spec], deadline))
+        for spec in (plan.specs if len(plan.specs) > 1 else ())
+    ]
+    together = pods.dry_run_containers(client, pod, plan.specs, deadline)
+    stored = [each.result() for each in alone] or [together]
+    if host:
+        host.dry_run(plan.specs, deadline)
+    return stored
+
+
+def first_admitted(candidates: Sequence[Plan], dry_run: DryRun, pod: Pod, request: Request) -> Admitted:
+    refused: list[tuple[Plan, AdmissionRefused]] = []
+    demands: set[str] = set()
+    while True:
+        offers = [meeting(plan, demands) for plan in candidates]
+        if admitted := _best(offers, dry_run, pod, request, refused):
+            return admitted
+        words = "\n".join(_words(error) for _, error in refused)
+        if not (more := demands_in(words, pod, candidates[0], request, demands)):
+            break
+        demands |= more
+    # The most modest candidate's refusal has the fewest reasons, unless --custom made that candidate invalid.
+    plan, error = next((each for each in reversed(refused) if not _is_invalid(each[1])), refused[0])
+    raise explained(error, pod, plan)
+
+
+def verdict(admitted: Admitted) -> Iterator[Finding]:
+    plan = admitted.plan
+    if not admitted.stored:
+        yield Finding(
+            "admission",
+            "risk",
+            f"We cannot check what the cluster would admit, or how it would change it: {admitted.refusal}. "
+            "Only the real write can tell, and a container that is added stays in the pod.",
+            "Ask the cluster's admin to give that webhook `sideEffects: NoneOnDryRun`.",
+            "no-dry-run",
+        )
+    elif plan.profile and not plan.scout:
+        yield Finding("admission", "ok", f"A dry run admits the profile {plan.profile}.")
+    elif plan.scout:
+        yield Finding("admission", "ok", f"A dry run admits a scout, which would first see who {plan.target} runs as.")
+
+
+def explained(error: AdmissionRefused, pod: Pod, plan: Plan) -> AdmissionRefused:
+    if not _is_invalid(error) and (explanation := refusals.explain(_words(error), pod, plan)):
+        error.message = f"{error.message}\n{explanation[0]}".strip()
+        error.fix = explanation[1]
+    return error
+
+
+def _best(
+    offers: list[Plan], dry_run: DryRun, pod: Pod, request: Request, refused: list[tuple[Plan, AdmissionRefused]]
+) -> Admitted | None:
+    """Adds to `refused`."""
+    weakened = None
+    for plan, answer in _answers(offers, dry_run, pod, refused):
+        first_words = _words(refused[0][1]) if refused else ""
+        try:
+            stored = answer.result()
+            admitted = Admitted(_as_stored(plan, stored), stored, first_words)
+        except AdmissionRefused as error:
+            if refusals.allows_no_dry_run(_words(error)):
+                return Admitted(replace(plan, fallbacks=tuple(offers[offers.index(plan) + 1 :])), (), _words(error))
+            refused.append((plan, error))
+            continue
+        last = plan.containers[-1] if plan.containers and Needs.of(request).reads_target else None
+        if not (last and admission.loses_access(last, stored[-1])):
+            return admitted
+        weakened = weakened or admitted
+    return weakened
+
+
+def _answers(
+    offers: list[Plan], dry_run: DryRun, pod: Pod, refused: list[tuple[Plan, AdmissionRefused]]
+) -> Iterator[tuple[Plan, Future[Sequence[Pod]]]]:
+    left, rounds = offers, 0
+    while left:
+        count = 1 if (rounds := rounds + 1) <= _ONE_BY_ONE else len(left)
+        yield from [(plan, in_background(partial(dry_run, plan))) for plan in left[:count]]
+        left = [
+            plan for plan in left[count:] if not any(refusals.rules_out(_words(each), pod, plan) for _, each in refused)
+        ]
+
+
+def _as_stored(plan: Plan, stored: Sequence[Pod]) -> Plan:
+    """`stored` has one pod for all of the containers, or one for each."""
+    warnings = []
+    for container, pod in zip(plan.written, stored if stored[1:] else [*stored] * len(plan.written), strict=True):
+        admission.require_keeper(container, pod)
+        change = admission.changes(container, pod)
+        if admission.never_starts(container, pod):
+            raise AdmissionRefused(
+                "refused",
+                f"{change or ''} {container.name} would have runAsNonRoot and uid 0, and so never start.".strip(),
+                "Give another user with --run-as UID:GID.",
+            )
+        warnings += [change] if change else []
+    return replace(plan, warnings=(*plan.warnings, *warnings))
+
+
+def _words(error: SafedebugError) -> str:
+    return str(getattr(error, "server_message", "") or error.message)
+
+
+def _is_invalid(error: AdmissionRefused) -> bool:
+    """A ValidatingAdmissionPolicy also answers 422."""
+    return getattr(error, "status", 0) == 422 and "denied" not in _words(error)
+
+
+def stored_specs(admitted: Admitted) -> list[Json]:
+    """Our containers as admission would leave them, or as planned if it cannot be asked."""
+    found = ((each, [pod.container(each.name) for pod in admitted.stored]) for each in admitted.plan.written)
+    return [next(filter(None, specs), each.spec) for each, specs in found]

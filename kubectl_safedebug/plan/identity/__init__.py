@@ -1,0 +1,1 @@
+"""Who the target runs as, and who we can be beside it."""

@@ -1,0 +1,77 @@
+"""Reading a policy's refusal: which candidates it also rules out, and what would let the user go on."""
+
+import re
+
+from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.plan.identity.user import DEFAULT_CAPABILITIES, effective_context, listed
+from kubectl_safedebug.plan.plans import Plan
+
+_POD_SECURITY = re.compile(r'violates PodSecurity "(baseline|restricted):')
+_NO_DRY_RUN = re.compile(r'admission webhook "[^"]*" does not support dry run')
+_BASELINE = set(DEFAULT_CAPABILITIES) - {"NET_RAW"}
+_NEW_POD = "Only a new pod helps: have this one replaced, or debug a copy with --copy-to NAME."
+
+# The words of the Kyverno and Gatekeeper libraries, for demands that no security context meets.
+_FIXES = (
+    (r"digest|checksum", "Give --image with a digest, as NAME@sha256:..."),
+    (
+        r"registr(y|ies)\b|\brepos?\b|repositor|image tag|disallowed tag|signature",
+        "Give --image one that the policy allows. KUBECTL_SAFEDEBUG_IMAGE makes it your default.",
+    ),
+    (
+        r"\bstdin\b|\btty\b",
+        "We reach our containers through their stdin. `--direct -- COMMAND` needs none, and has no lease or budget.",
+    ),
+    (
+        r"resource (requests|limits)|(cpu|memory) (requests?|limits?)|resources\.(requests|limits)",
+        "An ephemeral container can have no resources. Debug a copy with --copy-to NAME, and set them with --custom.",
+    ),
+    (r"\bsecrets?\b", "Leave out --target-env, --target-mounts or --mount, whichever brings the Secret."),
+    (
+        r"ephemeral (\(debug\) )?containers? (are|is) (not |dis|forbidden)",
+        "Debug a copy with --copy-to NAME, which needs no ephemeral container.",
+    ),
+)
+
+
+def allows_no_dry_run(words: str) -> bool:
+    return bool(_NO_DRY_RUN.search(words))
+
+
+def rules_out(words: str, pod: Pod, plan: Plan) -> bool:
+    """Pod Security names its level, and what that forbids is known, so there is no need to ask again."""
+    if not (level := _POD_SECURITY.search(words)):
+        return False
+    context = effective_context(pod, plan.specs[-1].get("securityContext") or {})
+    if level[1] == "restricted" and context.get("runAsUser") == 0:
+        return True
+    return bool(set(listed(context, "add")) - _BASELINE)
+
+
+def explain(words: str, pod: Pod, plan: Plan) -> tuple[str, str] | None:
+    """What to add to the cluster's words, and the fix. None if there is only general advice."""
+    if plan.manifest is None and (older := _named(words, [each["name"] for each in pod.ephemeral_containers])):
+        return (
+            f"It objects to {older}, added to this pod earlier. An ephemeral container can never be removed, "
+            "so the pod can take no other, however modest.",
+            _NEW_POD,
+        )
+    if _POD_SECURITY.search(words):
+        theirs = _named(words, [each["name"] for each in pod.init_containers + pod.containers])
+        ours = [each.name for each in plan.written]
+        ours_is_new = ours and not pod.container(ours[-1])
+        if pod.uid and ours_is_new and (theirs or not _named(words, ours)):
+            return (
+                f"It objects to {theirs or 'the pod itself'}, not only to what we add: "
+                "the level was raised after the pod had started, or its creator is exempt.",
+                "Ask the cluster's admin to exempt you, or have the pod replaced by one that meets the level.",
+            )
+        return None
+    # The names of the pod and of the policy are no hint.
+    reason = words.rpartition("denied")[2]
+    return next((("", fix) for pattern, fix in _FIXES if re.search(pattern, reason, re.IGNORECASE)), None)
+
+
+def _named(words: str, names: list[str]) -> str:
+    reason = words.partition(" is forbidden: ")[2] or words
+    return ", ".join(name for name in names if f'"{name}"' in reason or f"<{name}>" in reason)
