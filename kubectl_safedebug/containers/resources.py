@@ -14,6 +14,7 @@ from kubectl_safedebug.containers.live_container import LiveContainer
 from kubectl_safedebug.containers.stopping import STOP_SECONDS, reach_late_starter, stop_keeper, warn_of_survivors
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.pod_removal import removal
 from kubectl_safedebug.kube.suggested_commands import command_line
 from kubectl_safedebug.model.events import Caution, Notice, Notify
 from kubectl_safedebug.model.outcome import Budget
@@ -78,6 +79,14 @@ class Resources:
         if owned:
             self.cleanup.callback(self._delete_pod, pod)
 
+    def forget_pod(self) -> None:
+        """It has been deleted, and another is to take its name."""
+        for container in self.containers:
+            container.close()
+        # The cleanup holds on to this list.
+        self.containers.clear()
+        self.pod, self.pod_before, self.containers = None, None, []
+
     def add(self, container: LiveContainer) -> None:
         if container.marks.role == SCOUT:
             self.scout = container
@@ -115,7 +124,7 @@ class Resources:
             self.notify(Caution(f"{container.name} did not confirm its stop. {end}. To be sure: {way}"))
 
     def _delete_pod(self, pod: Pod) -> None:
-        if self.stays:
+        if self.stays or not (self.pod and self.pod.uid == pod.uid):
             return
         try:
             pods.delete_pod(self.client, pod, Deadline.after(_DELETE_SECONDS))
@@ -124,4 +133,4 @@ class Resources:
             self.notify(Caution(f"Could not delete pod {pod.name}: {error.message} It ends at its TTL, or with: {way}"))
         else:
             self.deleted = True
-            self.notify(Notice(f"Deleted pod {pod.name}."))
+            self.notify(Notice(removal(self.client, pod, Deadline.after(0 if self.interrupted else None))))

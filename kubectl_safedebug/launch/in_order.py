@@ -41,13 +41,22 @@ def launch(resources: Resources, chosen: ChosenPod, request: Request, hooks: Hoo
     elif plan.containers:
         notify(Notice(f"Pod {plan.pod}, {f'target {plan.target}, ' if plan.target else ''}profile {plan.profile}."))
     resources.session = plan.session
-    if plan.manifest is None:
-        resources.use_pod(pod := preflight.pod)
+
+    def carry_out(plan: Plan) -> None:
+        if plan.manifest is None:
+            resources.use_pod(pod := preflight.pod)
+        else:
+            pod = _create_pod(resources, plan, preflight.pod, request, deadline, notify)
+        if plan.containers:
+            start = _append_in_order if plan.ephemeral else _await_in_order
+            start(resources, plan, pod, request, deadline, notify)
+
+    if request.copy_to and plan.containers:
+        from kubectl_safedebug.launch.created.own_image import start_copy
+
+        start_copy(resources, plan, preflight.pod, request, deadline, carry_out)
     else:
-        pod = _create_pod(resources, plan, preflight.pod, request, deadline, notify)
-    if plan.containers:
-        start = _append_in_order if plan.ephemeral else _await_in_order
-        start(resources, plan, pod, request, deadline, notify)
+        carry_out(plan)
     return deadline
 
 

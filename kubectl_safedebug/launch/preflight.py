@@ -13,7 +13,8 @@ from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError, Forbidden, NoEphemeralContainers
 from kubectl_safedebug.kube.paths import resource_path
-from kubectl_safedebug.launch.admission import Admitted, admit_ephemeral, dry_run_appending, first_admitted, verdict
+from kubectl_safedebug.launch.admission import Admitted, admit_ephemeral, dry_run_appending, verdict
+from kubectl_safedebug.launch.created.admit import admit_copy, admit_new_pod
 from kubectl_safedebug.launch.permissions import check_permissions, needed_permissions
 from kubectl_safedebug.launch.ports import port_findings
 from kubectl_safedebug.model.events import Notify
@@ -83,7 +84,7 @@ def check_node(
     with _finding("admission", findings):
         if _is_windows_node(client, node, deadline):
             plan = plans.node_plan(node, namespace, request, plan.session, windows=True)
-        admitted = first_admitted(
+        admitted = admit_new_pod(
             [plan], lambda each: [pods.create_pod(client, each.manifest or {}, deadline, dry_run=True)], pod, request
         )
     return _conclude(pod, admitted, request, host.result(), permissions.result(), findings)
@@ -166,12 +167,12 @@ def _plan_copy(client: Client, pod: Pod, request: Request, host: Future[Host], d
     cautious = host.result().cautious if request.replace else host.result().virtual
     candidates = partial(copy_plans, pod, request, session, imported, cautious=cautious)
     try:
-        return first_admitted(candidates(), dry_run, pod, request)
+        return admit_copy(client, candidates(), dry_run, pod, request, deadline)
     except (AdmissionRefused, Forbidden, NoEphemeralContainers):
         # A copy is the way out where ephemeral containers are not to be had.
         if request.run_as == TARGET or not any(each.scout for each in candidates()):
             raise
-        return first_admitted(candidates(scouting=False), dry_run, pod, request)
+        return admit_copy(client, candidates(scouting=False), dry_run, pod, request, deadline)
 
 
 def _refuse_used_name(pod: Pod, request: Request, taken: set[str]) -> None:

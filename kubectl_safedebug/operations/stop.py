@@ -9,6 +9,7 @@ from kubectl_safedebug.containers.live_container import LiveContainer
 from kubectl_safedebug.containers.stopping import reach, stop_keeper
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.pod_removal import removal
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
 from kubectl_safedebug.model.events import Caution, Notice
 from kubectl_safedebug.model.hooks import Hooks
@@ -59,7 +60,7 @@ def _stop_in(chosen: ChosenPod, request: Request, hooks: Hooks, stopped: list[Fo
 def _stop_one(client: Client, pod: Pod, session: FoundSession, deadline: Deadline, hooks: Hooks) -> FoundSession:
     if session.owns_pod:
         pods.delete_pod(client, pod, deadline)
-        hooks.notify(Notice(f"Stopped debug session {session.id}, and deleted its pod {pod.name}."))
+        hooks.notify(Notice(f"Stopped debug session {session.id}. {removal(client, pod, deadline)}"))
         return session
     direct = []
     for each in session.containers:

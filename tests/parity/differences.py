@@ -53,6 +53,14 @@ def _keeper(pair):
         _adopt(ours, theirs, "command", "args", "stdin", "tty")
 
 
+def _start_app(pair):
+    _, ours = pair.debug_containers()
+    if (mount := {"name": "safedebug-files", "mountPath": "/.safedebug"}) in ours.get("volumeMounts", []):
+        assert pair.has("--copy-to") and pair.has("--container")
+        ours["volumeMounts"].remove(mount)
+        pair.ours["spec"]["volumes"].remove({"name": "safedebug-files", "emptyDir": {"sizeLimit": "1Mi"}})
+
+
 def _marks(pair):
     _, ours = pair.debug_containers()
     if env := [entry for entry in ours.pop("env", []) if not entry["name"].startswith("SAFEDEBUG_")]:
@@ -126,6 +134,7 @@ DIFFERENCES = {
     "added variables": _added_variables,
     "labels": _labels,
     "replacement": _replacement,
+    "start-app": _start_app,
 }
 
 

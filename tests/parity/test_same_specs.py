@@ -15,7 +15,7 @@ from tests.support.cluster import images, unique
 from tests.support.pods import LivePod
 
 PAGE = Path(__file__).parents[2] / "docs" / "coming-from-kubectl-debug.md"
-KEEPER, MARKS, TARGET, DEADLINE, PROFILE, UID, VARIABLES, LABELS, REPLACEMENT = DIFFERENCES
+KEEPER, MARKS, TARGET, DEADLINE, PROFILE, UID, VARIABLES, LABELS, REPLACEMENT, START_APP = DIFFERENCES
 IN_POD, CREATED = {KEEPER, MARKS, TARGET}, {KEEPER, MARKS, DEADLINE}
 
 EXAMPLES = {
@@ -23,7 +23,7 @@ EXAMPLES = {
     "-f pod.yaml -it --image=busybox": IN_POD | {PROFILE},
     "--image=myproj/debug-tools -c debugger mypod": IN_POD | {PROFILE},
     "mypod -it --image=busybox --copy-to=my-debugger": CREATED | {PROFILE},
-    "mypod -it --copy-to=my-debugger --container=mycontainer -- sh": CREATED | {PROFILE},
+    "mypod -it --copy-to=my-debugger --container=mycontainer -- sh": CREATED | {PROFILE, START_APP},
     "mypod --copy-to=my-debugger --set-image=*=busybox": {MARKS, DEADLINE, LABELS},
     "mypod -it --copy-to=my-debugger --image=debian --set-image=app=app:debug,sidecar=sidecar:debug": CREATED
     | {PROFILE},
@@ -44,8 +44,10 @@ FLAGS = {
     "mypod -it --image=busybox --profile=general --arguments-only -- sh": {MARKS, TARGET, DEADLINE},
     f"{COPY} -it --keep-labels --keep-annotations --keep-liveness --keep-readiness --keep-startup "
     "--keep-init-containers=false --share-processes=false --same-node": CREATED,
-    "mypod -it --copy-to=my-debugger --container=mycontainer --profile=netadmin --env=A=b -- sh": CREATED | {VARIABLES},
-    "mypod -it --copy-to=my-debugger --container=mycontainer --profile=baseline --custom=custom.yaml -- sh": CREATED,
+    "mypod -it --copy-to=my-debugger --container=mycontainer --profile=netadmin --env=A=b -- sh": CREATED
+    | {VARIABLES, START_APP},
+    "mypod -it --copy-to=my-debugger --container=mycontainer --profile=baseline --custom=custom.yaml -- sh": CREATED
+    | {START_APP},
     f"{COPY} -it --replace": {KEEPER, MARKS, REPLACEMENT},
 }
 CASES = EXAMPLES | EACH_PROFILE | FLAGS

@@ -1,0 +1,1 @@
+"""The checks and waits that only a copy of a pod, or a node's pod, needs."""
