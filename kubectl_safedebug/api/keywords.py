@@ -81,6 +81,7 @@ class RecipeSettings(RepairSettings, total=False):
     mounts: Sequence[str]
     profile: str
     run_as: str | None
+    capabilities: Sequence[str]
     max_memory: str | float
     max_disk: str | float
     max_cpu: str | float

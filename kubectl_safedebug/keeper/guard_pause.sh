@@ -18,6 +18,8 @@ choose_paused() {
     inspect "$_each" || continue
     case $_name in
       py-spy\)* | strace\)* | ltrace\)* | gdb* | lldb* | dlv\)* | rbspy\)* | eu-stack\)*) spare_tracer "$_each" ;;
+      # The application stands still until this one's group has passed its dump on.
+      safedebug-pause\)*) spare_tracer "$_each" ;;
     esac
     _sorted="$_sorted $_each:$_group:$_tty:$_foreground:$_state$_threads"
   done

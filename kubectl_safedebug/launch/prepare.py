@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kubectl_safedebug.base.background import in_background
 from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
+from kubectl_safedebug.base.errors import DeadlineExceeded
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError
@@ -13,6 +13,7 @@ from kubectl_safedebug.kube.pod_watch import PodWatch
 from kubectl_safedebug.kube.suggested_commands import command_line
 from kubectl_safedebug.kube.whoami import user_name
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
+from kubectl_safedebug.launch.consent import accept_risk
 from kubectl_safedebug.launch.permissions import Permission, check_permissions, needed_permissions, require_permissions
 from kubectl_safedebug.launch.preflight import Preflight, check_node, check_pod
 from kubectl_safedebug.model.events import Caution, Notice, Notify
@@ -51,11 +52,7 @@ def get_consent(preflight: Preflight, request: Request, hooks: Hooks, deadline: 
     """Returns the deadline, moved by the time that the user took to answer."""
     asked_at = time.monotonic()
     for risk in (finding for finding in preflight.findings if finding.level == "risk"):
-        if request.force:
-            hooks.notify(Caution(risk.message))
-        elif not (hooks.consent and hooks.consent(risk.message)):
-            deadline.raise_if_cancelled()
-            raise SafedebugError(risk.code or "needs-consent", risk.message, f"{risk.fix} Or accept it with --force.")
+        accept_risk(risk, request.force, hooks)
     return replace(deadline, at=deadline.at + time.monotonic() - asked_at)
 
 

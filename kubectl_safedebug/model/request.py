@@ -146,6 +146,9 @@ class Request(NamedTuple):
         str, PRIVILEGE("text", "NAME", f"auto (default), {', '.join(PROFILES[1:])}", choices=PROFILES)
     ] = "auto"
     run_as: Annotated[Text, PRIVILEGE("text", "UID[:GID]", "Run as this numeric user, or as `target`")] = None
+    capabilities: Annotated[
+        Texts, PRIVILEGE("list", "NAME", "Run as root with only this, such as NET_RAW", name="capability")
+    ] = ()
 
     max_memory: Annotated[
         Quantity,

@@ -16,6 +16,8 @@ class StepNeeds(NamedTuple):
     saves: tuple[str, ...] = ()
     target: bool = False
     """Whether it makes no sense without a running target."""
+    copes_without_target: bool = False
+    """Whether it looks at the target through functions that tell when there is none."""
     runtime: str = ""
     """It runs only for a process of this kind."""
     pause: float = 0

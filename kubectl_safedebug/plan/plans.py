@@ -13,6 +13,7 @@ from kubectl_safedebug.plan import new_pods, security
 from kubectl_safedebug.plan.containers import PlannedContainer, Setting, planned_containers
 from kubectl_safedebug.plan.identity import scout
 from kubectl_safedebug.plan.identity.candidates import auto_candidates
+from kubectl_safedebug.plan.identity.capabilities import capable_roots, with_capabilities
 from kubectl_safedebug.plan.identity.mesh import bypass_warning
 from kubectl_safedebug.plan.identity.user import User, runs_as
 from kubectl_safedebug.plan.security import TARGET, Privilege
@@ -86,6 +87,9 @@ def ephemeral_plans(
     """Candidates for the dry run, best first. `found` is the report of this run's scout."""
     refuse_windows(is_windows(pod), f"Pod {pod.name}", request)
     target = choose_target(pod, request)
+    if target.visible is None and request.run_as == TARGET:
+        # Only a script that copes without its target gets this far.
+        request = request._replace(run_as=None)
     shared = share(pod, target.name, request, imported_names)
     warnings = (*filter(None, [target.left_out]), *shared.skipped)
     seen = scout.read_report(found) if found else scout.scouted(pod, target.visible)
@@ -113,7 +117,7 @@ def node_plan(node: str, namespace: str, request: Request, session: str, *, wind
     profile = "general" if request.profile == "auto" else request.profile
     bare = new_pods.node_pod(node, namespace, request, session, profile)
     pod = Pod(bare)
-    privilege = security.named_profile(profile, pod, None, request.run_as, node=True)
+    privilege = with_capabilities(security.named_profile(profile, pod, None, request.run_as, node=True), request)
     mounts = share(pod, None, request, ()).mounts
     shared = Shared(mounts=[new_pods.HOST_ROOT, *mounts] if "volumes" in pod.spec else mounts)
     containers = planned_containers(Setting(pod, session, request, privilege.context, shared, None, ephemeral=False))
@@ -132,6 +136,8 @@ def privileges_to_try(
             f"The scout could not see the processes of {target}, so we do not know who it runs as.",
             "Give the numbers with --run-as UID:GID. A sandboxed runtime or a virtual cluster may hide the target.",
         )
+    if request.capabilities:
+        return capable_roots(pod, request, cautious=cautious)
     if request.profile != "auto":
         return [security.named_profile(request.profile, pod, target, request.run_as, seen)]
     if is_windows(pod):

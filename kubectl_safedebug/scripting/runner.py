@@ -32,16 +32,21 @@ def run_steps(
     for step in _that_apply(steps, containers, deadline):
         notify(StepProgress(step.name))
         shown, exit_code, problem = StepOutput(output, secrets, stdout_is_taken=stdout_is_taken), None, "interrupted"
+        explained = False
         try:
             with closing(shown):
                 exit_code, problem = _perform(step, containers, deadline, shown)
             problem = problem and f"{problem}."
+            explained = bool(problem and exit_code and shown.findings)
+            if explained:
+                problem = f"{shown.findings[-1].check}: {shown.findings[-1].message}"
         except SafedebugError as error:
             problem = error.message
             raise
         finally:
             where = problem and f"{step.origin}: {problem}"
-            result = StepResult(step.name, not problem, exit_code, where, shown.last_lines(), tuple(shown.findings))
+            last_output = "" if explained else shown.last_lines()
+            result = StepResult(step.name, not problem, exit_code, where, last_output, tuple(shown.findings))
             on_result(result)
             notify(StepProgress(step.name, result))
         if problem and step.on_failure == "stop":

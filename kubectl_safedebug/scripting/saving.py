@@ -57,9 +57,11 @@ class Saving:
     def _conclude(self, file: SavedFile) -> None:
         summary, notify = "", self._containers.notify
         try:
-            summary = summarize(self._format, file.path) if self._format else ""
+            summary = summarize(self._format, file.path, file.hash_again) if self._format else ""
         except Damaged as damage:
             self.problem = f"{self._name} {damage}"
+        except OSError as error:
+            self.problem = f"{self._name} could not be checked: {error.strerror}"
         if (self.problem and self._facts.all_or_nothing) or not (file.size or (self.succeeded and not self.problem)):
             file.discard()
             if file.size:

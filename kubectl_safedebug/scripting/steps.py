@@ -104,6 +104,7 @@ class Run(Step):
             containers=(self.where,),
             saves=(*filter(None, [self._file]), *([LAST_LOG] if self.until else [])),
             target=bool(self.runtime or self.pauses or self.pause_bytes or self.output or self.until),
+            copes_without_target="target" in self.libraries,
             runtime=self.runtime,
             pause=0 if self.condition else self.pauses,
         )

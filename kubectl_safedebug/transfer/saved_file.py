@@ -34,6 +34,11 @@ class SavedFile:
         self._digest.update(data)
         self.size += len(data)
 
+    def hash_again(self) -> None:
+        """After it was changed in place."""
+        with self.path.open("rb") as file:
+            self._digest = hashlib.file_digest(file, "sha256")
+
     def keep(self) -> CollectedFile:
         with self._writing():
             self._file.close()

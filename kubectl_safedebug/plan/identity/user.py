@@ -10,7 +10,7 @@ DEFAULT_CAPABILITIES = (
 )
 """containerd's. CRI-O grants fewer."""
 
-_CAPABILITIES = (
+CAPABILITIES = (
     *("CHOWN", "DAC_OVERRIDE", "DAC_READ_SEARCH", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID", "SETPCAP"),
     *("LINUX_IMMUTABLE", "NET_BIND_SERVICE", "NET_BROADCAST", "NET_ADMIN", "NET_RAW", "IPC_LOCK", "IPC_OWNER"),
     *("SYS_MODULE", "SYS_RAWIO", "SYS_CHROOT", "SYS_PTRACE", "SYS_PACCT", "SYS_ADMIN", "SYS_BOOT", "SYS_NICE"),
@@ -81,10 +81,10 @@ def granted(context: Json) -> tuple[str, ...]:
     """The most that a process of such a container can hold."""
     added, dropped = listed(context, "add"), listed(context, "drop")
     if context.get("privileged"):
-        return _CAPABILITIES
-    base = () if "ALL" in dropped else _CAPABILITIES if "ALL" in added else DEFAULT_CAPABILITIES
+        return CAPABILITIES
+    base = () if "ALL" in dropped else CAPABILITIES if "ALL" in added else DEFAULT_CAPABILITIES
     return tuple(name for name in dict.fromkeys((*base, *added)) if name not in (*dropped, "ALL"))
 
 
 def capability_names(mask: int) -> tuple[str, ...]:
-    return tuple(name for bit, name in enumerate(_CAPABILITIES) if mask >> bit & 1)
+    return tuple(name for bit, name in enumerate(CAPABILITIES) if mask >> bit & 1)

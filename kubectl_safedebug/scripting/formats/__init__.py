@@ -2,6 +2,7 @@
 
 import importlib
 import struct
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,11 +34,14 @@ class Damaged(Exception):
     """Its text completes "The file ..."."""
 
 
-def summarize(format: str, path: Path) -> str:
-    """Raises Damaged."""
+def summarize(format: str, path: Path, rewritten: Callable[[], object] = lambda: None) -> str:
+    """Raises Damaged. Calls `rewritten` if the file's parts had to be put in order."""
     if not path.stat().st_size:
         raise Damaged("is empty")
+    reader = importlib.import_module(f"{__name__}.{format}")
     try:
-        return printable(importlib.import_module(f"{__name__}.{format}").summary(path)).rstrip()
+        if hasattr(reader, "put_in_order") and reader.put_in_order(path):
+            rewritten()
+        return printable(reader.summary(path)).rstrip()
     except (struct.error, LookupError, ValueError, OverflowError, RecursionError) as error:
         raise Damaged(f"is cut short, or is not in the format {format}") from error

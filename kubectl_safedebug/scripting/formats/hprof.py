@@ -1,15 +1,19 @@
 """A JVM's heap dump: whether every record is there, and which classes take the most room."""
 
 import mmap
+import os
 import struct
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from kubectl_safedebug.base.quantities import MI
 from kubectl_safedebug.base.text import size
 from kubectl_safedebug.scripting.formats import Damaged
 
 _MOST, _MOST_READ = 8, 3_000_000
+_LONGEST_HEAD = 1024 * MI
+_RECORD = struct.Struct(">B4xI")
 _STRING, _LOAD_CLASS, _HEAP, _SEGMENT, _END = 0x01, 0x02, 0x0C, 0x1C, 0x2C
 _CLASS, _INSTANCE, _OBJECT_ARRAY, _PRIMITIVE_ARRAY = 0x20, 0x21, 0x22, 0x23
 _ROOTS = {0xFF: (1, 0), 1: (2, 0), 2: (1, 8), 3: (1, 8), 4: (1, 4), 5: (1, 0), 6: (1, 4), 7: (1, 0), 8: (1, 8)}
@@ -21,6 +25,29 @@ _WIDTHS = dict(enumerate([1, 2, 4, 8, 1, 2, 4, 8], 4))
 def summary(path: Path) -> str:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return _Dump(data).summary()
+
+
+def put_in_order(path: Path) -> bool:
+    """From Java 22 a dump can be streamed only with its segments ahead of the rest. Returns whether this one was."""
+    total, start = path.stat().st_size, 0
+    with path.open("r+b") as file:
+        while (record := file.read(_RECORD.size))[:1] == bytes([_SEGMENT]):
+            start = file.seek(_RECORD.unpack(record)[1], os.SEEK_CUR)
+        if not (start and record.startswith(b"JAVA")):
+            return False
+        file.seek(start)
+        # The record that ends the dump stays where it is.
+        if (length := total - _RECORD.size - start) not in range(_LONGEST_HEAD):
+            raise Damaged("is not a heap dump")
+        head = file.read(length)
+        for end in range(start, 0, -MI):
+            begin = file.seek(max(end - MI, 0))
+            block = file.read(end - begin)
+            file.seek(begin + length)
+            file.write(block)
+        file.seek(0)
+        file.write(head)
+    return True
 
 
 class _Dump:
@@ -57,10 +84,10 @@ class _Dump:
     def _records(self) -> Iterator[tuple[int, int, int]]:
         at = 31
         while at < len(self._data):
-            tag, length = struct.unpack_from(">B4xI", self._data, at)
-            if (end := at + 9 + length) > len(self._data):
+            tag, length = _RECORD.unpack_from(self._data, at)
+            if (end := at + _RECORD.size + length) > len(self._data):
                 raise Damaged("is cut short")
-            yield tag, at + 9, end
+            yield tag, at + _RECORD.size, end
             at = end
 
     def _strings(self, wanted: set[int]) -> dict[int, str]:

@@ -66,8 +66,10 @@ class _Chunk:
                 traces.append(self._value(kind)["stackTrace"])
             at += length or len(self._data)
         known = self._pools["jdk.types.StackTrace"]
-        stacks = (tuple(map(self._frame, known[trace]["frames"][:8])) for trace in traces if trace in known)
-        return filter(None, stacks)
+        stacks = {trace: tuple(map(self._frame, known[trace]["frames"])) for trace in set(traces) & known.keys()}
+        # In an idle JVM the recorder's own start would top the list.
+        own = {trace for trace, stack in stacks.items() if any(frame.startswith("jdk.jfr.") for frame in stack)}
+        return (stacks[trace] for trace in traces if stacks.get(trace) and trace not in own)
 
     def _frame(self, frame: dict[str, int]) -> str:
         symbols = self._pools["jdk.types.Symbol"]

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from kubectl_safedebug.base.text import counted
+
 Stack = tuple[str, ...]
 """The innermost frame comes first."""
 
@@ -20,7 +22,7 @@ def busiest(samples: Counter[Stack]) -> str:
     ends: Counter[Stack] = Counter()
     for stack, count in samples.items():
         ends[stack[:4]] += count
-    lines = [f"The commonest stacks in {samples.total()} samples:"]
+    lines = [f"The commonest stacks in {counted(samples.total(), 'sample')}:"]
     for stack, count in ends.most_common(_MOST):
         lines += [f"{count / samples.total():4.0%}{frames(stack)[0][2:]}", *(f"  {each}" for each in frames(stack[1:]))]
     return "\n".join(lines)
