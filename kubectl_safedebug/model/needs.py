@@ -15,6 +15,8 @@ class Needs(NamedTuple):
     """Those of them that fail unless we can read its files, and so make `--profile auto` find its identity."""
     reads_target_spec: tuple[str, ...]
     """Those that only borrow from its spec."""
+    in_target: bool
+    """Whether commands run in the target itself."""
     node: bool
     creates_pod: bool
     adds_containers: bool
@@ -30,7 +32,12 @@ class Needs(NamedTuple):
         collects = (*request.collect, *(path for each in steps for path in each.collects))
         node = any(each.kind is NODE for each in request.targets) if node is None else node
         reads_target = {"--collect target:": any(path.startswith("target:") for path in collects)}
+        in_target = {
+            "--in-target": request.in_target,
+            "`in: target`": any("target" in each.containers for each in steps),
+        }
         sees_target = {
+            **in_target,
             "--sidecar-target": any(sidecar.target for sidecar in request.sidecars),
             "--run-as target": request.run_as == "target",
             **reads_target,
@@ -43,6 +50,7 @@ class Needs(NamedTuple):
             sees_target=tuple(flag for flag, wanted in sees_target.items() if wanted),
             reads_target=tuple(flag for flag, wanted in reads_target.items() if wanted),
             reads_target_spec=tuple(flag for flag, wanted in borrows.items() if wanted),
+            in_target=any(in_target.values()),
             node=node,
             creates_pod=node or bool(request.copy_to),
             adds_containers=bool(wants_container or request.attach or not (request.copy_to and request.set_image)),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kubectl_safedebug.keeper.marks import KEEPER_COMMAND, PREFIX, Marks, literal, whole_seconds
+from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.request import DEFAULT_IMAGE, Request
 from kubectl_safedebug.model.sidecar import Sidecar
@@ -64,6 +65,7 @@ def _debug(setting: Setting, existing: Json) -> PlannedContainer:
     request, shared = setting.request, setting.shared
     detached = None if request.attach else f"exec {shlex.join(request.command)}"
     marks = _marks(setting, "debug", "debug", setting.target, request.runs_direct, detached)
+    marks = replace(marks, in_target=Needs.of(request).in_target)
     name = request.container or f"debug-{setting.session}"
     image = request.image or existing.get("image") or request.default_image or DEFAULT_IMAGE
     spec = _common(setting, existing | {"name": name, "image": image}, marks)

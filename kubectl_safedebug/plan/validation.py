@@ -152,7 +152,7 @@ def _check_combinations(request: Request, needs: Needs) -> None:
         raise UsageError("Both a name and -l were given.", "Give one or the other. A command goes after `--`.")
     if request.watch and not request.push:
         raise UsageError("--watch has nothing to follow.", "Add --push LOCAL:REMOTE.")
-    if not request.attach and (flags := _changed(request, "collect", "watch", "command_timeout")):
+    if not request.attach and (flags := _changed(request, "collect", "watch", "command_timeout", "in_target")):
         raise UsageError(
             f"{flags[0]} needs us to stay, and --attach=false returns at once.",
             "Drop one of them. `kubectl safedebug resume` can collect files later.",
@@ -160,7 +160,7 @@ def _check_combinations(request: Request, needs: Needs) -> None:
 
 
 def _check_direct(request: Request, needs: Needs) -> None:
-    flags = _changed(request, "push", "watch")
+    flags = _changed(request, "push", "watch", "in_target")
     sidecars = tuple(f"{sidecar.name}:" for sidecar in request.sidecars)
     flags += ["--collect" for path in request.collect if not path.startswith(sidecars)]
     if not needs.creates_pod:

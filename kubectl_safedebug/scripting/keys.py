@@ -129,7 +129,7 @@ def _exits(node: Node, _: str) -> tuple[int, ...] | None:
 
 
 TIMEOUT = Key("timeout", "Such as 90s or 1h30m; a bare number is seconds", _timeout, DURATION_SCHEMA)
-IN = Key("in", "debug (default), or a sidecar's name")
+IN = Key("in", "debug (default), target, or a sidecar's name")
 EXIT = Key(
     "exit",
     "The exit codes that pass (0)",

@@ -44,9 +44,7 @@ def check_locally(request: Request) -> None:
 def _check_needs(needs: StepNeeds, request: Request) -> None:
     direct = {sidecar.name: sidecar.direct for sidecar in request.sidecars}
     used = [*needs.containers, *("debug" for _ in needs.pushes)]
-    if "target" in used:
-        raise UsageError("steps never run in the target itself.", "Drop `in`, and use $TARGET_ROOT and $TARGET_PID.")
-    if needs.target and request.no_target:
+    if (needs.target or "target" in used) and request.no_target:
         raise UsageError("this step needs a target container, and --no-target has none.", "Drop --no-target.")
     for text in needs.pushes:
         from kubectl_safedebug.transfer.push import check_readable
@@ -57,7 +55,7 @@ def _check_needs(needs: StepNeeds, request: Request) -> None:
         if where == "target" and request.no_target:
             raise UsageError("this step needs a target container, and --no-target has none.", "Drop --no-target.")
         used.append("debug" if where == "target" else where)
-    direct["debug"] = request.runs_direct
+    direct["debug"] = direct["target"] = request.runs_direct
     # A resumed debug session's containers are known only to its pod.
     for where in () if request.resume else used:
         if where not in direct:

@@ -48,6 +48,8 @@ class Monitor:
         target, host = container.marks.target, self._resources.host
         # On a virtual cluster a dropped target has been explained already.
         explained = host and host.virtual and container.view.keeper_pid == 1
+        # In the target its files are at hand, whoever its main process has become.
+        explained = explained or container.marks.in_target
         if (
             target
             and not explained

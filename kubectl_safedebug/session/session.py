@@ -13,6 +13,7 @@ from kubectl_safedebug.base.errors import Cancelled, SafedebugError, UsageError
 from kubectl_safedebug.base.process import Process, Sink
 from kubectl_safedebug.containers.live_container import LiveContainer
 from kubectl_safedebug.containers.resources import Resources
+from kubectl_safedebug.keeper.shell import shell_command
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
 from kubectl_safedebug.launch.in_order import launch
 from kubectl_safedebug.launch.rejoin import rejoin
@@ -30,6 +31,7 @@ from kubectl_safedebug.session import teardown
 from kubectl_safedebug.session.application import Review
 from kubectl_safedebug.session.checks import check_locally
 from kubectl_safedebug.session.files import Files
+from kubectl_safedebug.session.in_target import InTarget
 from kubectl_safedebug.session.monitor import Monitor
 from kubectl_safedebug.session.running_command import CommandTimeout, RunningCommand, limited_to
 
@@ -40,8 +42,6 @@ if TYPE_CHECKING:
 Command = str | Sequence[str]
 """A shell line, or a list of arguments."""
 
-_SHELL = ("sh", "-c", "command -v bash >/dev/null && exec bash; exec sh")
-
 
 class Session:
     """Entering it adds the containers; leaving it collects and stops them. Safe from several threads."""
@@ -51,6 +51,7 @@ class Session:
         self._cleanup = Cleanup()
         self._resources = Resources(chosen.client, hooks.notify)
         self._files = Files(self._resources, request, hooks.notify)
+        self._target = InTarget(self._resources, request, hooks)
         self._review = Review(self._resources)
         self._evidence: Evidence | None = None
         if request.evidence:
@@ -146,7 +147,8 @@ class Session:
         terminal: tuple[int, int] | None = None,
     ) -> RunningCommand:
         """Start it, to read its output as it comes. With no command: a direct container's own, or a shell."""
-        request, place = self._request, self._container(container)
+        in_target = container == "target"
+        request, place = self._request, self._container("debug" if in_target else container)
         seconds = request.command_timeout if timeout is None else checked("timeout", as_seconds, timeout)
         deadline = Deadline.after(seconds, self._hooks.cancellation)
         # A shell is worth waiting for as long as its container lasts.
@@ -159,8 +161,9 @@ class Session:
                 process = main = MainProcess(self._resources.client, place, self._hooks.notify)
                 main.attach(starting, terminal)
             else:
-                words = (_SHELL if terminal else ["sh"]) if command is None else _words(command)
-                process = place.start(words, starting, stdin=stdin, terminal=terminal)
+                shell = shell_command(self.pod, in_target=in_target) if terminal else ["sh"]
+                words = shell if command is None else _words(command)
+                process = (self._target if in_target else place).start(words, starting, stdin=stdin, terminal=terminal)
         return RunningCommand(process, deadline, seconds, stdin=stdin or bool(terminal))
 
     def spawn(
@@ -198,7 +201,9 @@ class Session:
         script = script.with_params({} if params is None else checked("params", as_params, params))
         is_checked = path is None and not self._request.resume
         accepted = least_pause([step.needs for step in script.steps]) if is_checked else 0
-        place = StepPlace(self._resources, self._files, self._hooks, force=self._request.force, accepted_pause=accepted)
+        place = StepPlace(
+            self._resources, self._files, self._target, self._hooks, force=self._request.force, accepted_pause=accepted
+        )
         seconds, results = self._request.command_timeout, list[StepResult]()
         deadline = Deadline.after(seconds, self._hooks.cancellation)
         if not is_checked:
@@ -226,6 +231,8 @@ class Session:
     def greeting(self) -> tuple[str, str]:
         """What can be seen from the debug container, and where."""
         debug = self._container("debug")
+        if self._request.in_target:
+            return self._target.greeting()
         return greeting(debug.view, debug.pod, debug.name, debug.marks.target)
 
     def outcome(self) -> Outcome[Any]:
@@ -235,7 +242,7 @@ class Session:
             self.namespace,
             self.pod,
             self.id or None,
-            containers=tuple((each.name, each.marks.role) for each in self._resources.added),
+            containers=tuple((each.name, each.marks.role) for each in (*self._resources.added, *self._target.added)),
             host=self.host,
             files=tuple(self._files.collected),
             steps=tuple(self._steps),
@@ -257,7 +264,9 @@ class Session:
         cleanup.callback(teardown.end_commands, resources)
 
         deadline = (rejoin if request.resume else launch)(resources, self._chosen, request, hooks)
-        self._files.check_remote(Needs.of(request), deadline)
+        self._files.check_remote(needs := Needs.of(request), deadline)
+        if needs.in_target:
+            self._target.enter(deadline)
         monitor = Monitor(resources, hooks.notify, collects=bool(request.collect))
         cleanup.callback(monitor.stop)
         monitor.start()

@@ -22,9 +22,19 @@ _READING_SECONDS = 5
 
 
 class StepPlace:
-    def __init__(self, resources: Resources, files: Files, hooks: Hooks, *, force: bool, accepted_pause: float) -> None:
+    def __init__(
+        self,
+        resources: Resources,
+        files: Files,
+        in_target: Executor,
+        hooks: Hooks,
+        *,
+        force: bool,
+        accepted_pause: float,
+    ) -> None:
         """`accepted_pause` was weighed before the containers were added."""
         self._resources, self._files, self._hooks, self._accepted_pause = resources, files, hooks, accepted_pause
+        self._in_target = in_target
         self.force, self.notify = force, hooks.notify
 
     @property
@@ -35,7 +45,7 @@ class StepPlace:
         return Target(debug.pod, name, debug.view.pid, why_unreadable(debug.view, debug.pod, debug.name, name))
 
     def container(self, where: str) -> Executor:
-        return self._files.container(where)
+        return self._in_target if where == "target" else self._resources.container(where)
 
     def push(self, text: str, cancellation: Cancellation) -> None:
         self._files.push(text, cancellation)

@@ -48,6 +48,7 @@ class _Candidates:
         self._theirs = own_context(pod, self._measure)
         self._custom = _without_nulls((request.custom or {}).get("securityContext") or {})
         self._must_read = bool(target and Needs.of(request).reads_target)
+        self._enters = bool(target and Needs.of(request).in_target)
         self._openshift = SCC_ANNOTATION in pod.annotations
         # On OpenShift, a more privileged container locks ordinary users out of the whole pod.
         self._modest = cautious or self._openshift
@@ -62,6 +63,8 @@ class _Candidates:
         custom, now = self._custom, self._now
         if "runAsUser" in custom:
             return self._exactly(user_of(custom))
+        if self._enters and self._run_as in (None, TARGET):
+            return self._as_an_exec()
         if self._run_as == TARGET:
             if self._known:
                 return self._exactly(now)
@@ -83,6 +86,13 @@ class _Candidates:
             root = User(0, self._started.gid) if self._started.uid == 0 and self._started.known else User()
             return [*self._unless_blind([self._like_target(root)]), *self._strict_root(root.gid), *self._non_root()]
         return [*self._root(now.gid if now.uid == 0 else None), *self._non_root()]
+
+    def _as_an_exec(self) -> list[Privilege]:
+        """An exec into the target gets the user that it started with, who is most often its main process's too."""
+        user = self._started if self._started.known or self._started.uid == 0 else self._now
+        if user.uid == 0 or user.known or self._known:
+            return self._exactly(user)
+        return [replace(each, wants_scout=self._may_scout) for each in (*self._non_root(), *self._exactly(User(0)))]
 
     def _prefers_non_root(self) -> bool:
         if pod_context(self._pod).get("runAsNonRoot") or (self._started.uid and self._started.known):
@@ -109,6 +119,8 @@ class _Candidates:
         """The user has chosen, so there is nothing to find out."""
         if user.uid:
             return [self._offer(self._hardened(user, strictly=strictly)) for strictly in (False, True)]
+        if self._enters:
+            return [self._like_target(User(0, user.gid)), *map(self._offer, self._strict_root_contexts(user.gid))]
         tracing = self._tracing_root(user.gid) if self._may_add else []
         return [*tracing, self._offer(_plain_root(user.gid)), *map(self._offer, self._strict_root_contexts(user.gid))]
 

@@ -1,0 +1,15 @@
+"""The interactive shell's command line."""
+
+_PROMPT = """PS1="$1"' $PWD \\$ '; export PS1"""
+# bash's start-up files set a prompt of their own, and this is run after them.
+_AFTER_BASHRC = (
+    """export SAFEDEBUG_PS1="$PS1" PROMPT_COMMAND='PS1=$SAFEDEBUG_PS1; unset PROMPT_COMMAND SAFEDEBUG_PS1'"""
+)
+
+
+def shell_command(pod: str, *, in_target: bool = False) -> list[str]:
+    """Its prompt names the pod. In the target it keeps no history, which would be a file of the application's."""
+    if in_target:
+        line = f"{_PROMPT} HISTFILE=; command -v bash >/dev/null && exec bash --norc; exec sh"
+        return ["sh", "-c", line, "sh", f"{pod} (target)"]
+    return ["sh", "-c", f"{_PROMPT}; command -v bash >/dev/null && {_AFTER_BASHRC} && exec bash; exec sh", "sh", pod]
