@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import budget_cost, footprint, harm, starting, streams
+from bench import budget_cost, comparing, footprint, harm, starting, streams
 from bench.rig import Rig
 from tests.support.cluster import RealCluster
 
@@ -18,6 +18,7 @@ GROUPS = {
     "streams": streams.stdout_and_echo,
     "idle": footprint.idle,
     "many": starting.many_pods,
+    "compare": comparing.compare,
     "list": footprint.large_list,
     "budget": budget_cost.cost,
     "harm": harm.harm,

@@ -4,7 +4,9 @@ The names in `__all__` are the public API. They load on first use, so that `--he
 """
 
 import importlib
-from typing import TYPE_CHECKING
+
+# Importing `typing` for this would delay the moment from which the command survives a signal.
+TYPE_CHECKING = False
 
 __version__ = "0.1.0"
 

@@ -9,27 +9,31 @@ _INTRODUCTIONS = {
     "debug": """\
 Debug a pod: check first, add containers in order, attach, and leave nothing running.
 
+What people come for:
+  # A shell beside the application, even a distroless one
+  kubectl safedebug web
+  # An answer: what is wrong, a thread dump, the packets. See --list-recipes
+  kubectl safedebug deploy/web --recipe snapshot
+  kubectl safedebug web --recipe capture --param filter='port 8080'
+  # A command with its true exit code, on one pod or on every replica
+  kubectl safedebug web -- wget -qO- localhost:8080
+  kubectl safedebug deploy/web --all --compare -- cat /proc/1/limits
+  # Files to take home, with the pod's logs and events for the ticket
+  kubectl safedebug web --collect 'target:/tmp/*.hprof' --evidence -- true
+  # A shell in a copy of a container that keeps crashing
+  kubectl safedebug web --copy-to web-debug -c app
+
 Usage:
   kubectl safedebug TARGET... [OPTIONS] [-- COMMAND [ARG...]]
-  kubectl safedebug list | resume | stop | doctor | repair | completion
+  kubectl safedebug SUBCOMMAND --help
 
 TARGET is a pod (web, pod/web), a workload or Service (deploy/web), node/NAME, or -l SELECTOR.
 
-Examples:
-  # A shell beside the application
-  kubectl safedebug web
-  # An answer in one command: see --list-recipes
-  kubectl safedebug deploy/web --recipe snapshot
-  # One command, with its true exit code
-  kubectl safedebug deploy/web -- wget -qO- localhost:8080
-  # Capture packets while you work, and take the file home
-  kubectl safedebug web --profile netadmin --sidecar capture=nicolaka/netshoot \\
-    --sidecar-command 'capture=tcpdump -U -w /tmp/net.pcap' \\
-    --sidecar-ready 'capture=test -e /tmp/net.pcap' --collect capture:/tmp/net.pcap
-  # Every replica
-  kubectl safedebug deploy/web --all --yes -- cat /proc/1/limits
-  # A shell in the image of a container that keeps crashing
-  kubectl safedebug web --copy-to web-debug -c app""",
+Subcommands:
+  list, resume, stop    Find, join and end debug sessions
+  doctor                Would it work here, and if not, why
+  repair                Deliver what an old vcluster skipped
+  completion            Set up the Tab key""",
     "list": """\
 Show debug sessions, running and ended, and ephemeral containers that are not ours.
 

@@ -6,8 +6,11 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
+from kubectl_safedebug.cli import signals
+
 
 def main() -> None:
+    signals.hold()
     # Start-up makes many objects and no garbage, and a run is too short for the default's frequent sweeps to pay.
     gc.set_threshold(50_000)
     try:
@@ -25,6 +28,7 @@ def main() -> None:
 
 def _run(argv: Sequence[str]) -> int:
     if argv[:1] == ["__complete"]:
+        signals.release()
         from kubectl_safedebug.cli.completion import complete
 
         return complete(list(argv[1:]))
@@ -32,6 +36,8 @@ def _run(argv: Sequence[str]) -> int:
     from kubectl_safedebug.cli.arguments import Arguments
 
     arguments = Arguments(argv)
+    if "report" not in arguments.values and (arguments.errors or arguments.values.get("help")):
+        signals.release()
     if arguments.errors and "report" not in arguments.values:
         from kubectl_safedebug.base.text import printable
         from kubectl_safedebug.cli.output.styles import error_lines, styled

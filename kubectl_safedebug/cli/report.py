@@ -1,6 +1,7 @@
 """`--report`, and the exit code that a run's outcomes add up to. Fields are only ever added."""
 
 import os
+import stat
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -12,6 +13,7 @@ from kubectl_safedebug.model.outcome import Outcome
 from kubectl_safedebug.model.pod import Json
 
 SCHEMA = 1
+_ROOM = 16 << 10
 
 
 def exit_code_of(outcome: Outcome[Any]) -> int:
@@ -76,7 +78,9 @@ class Report:
             path, self.path = self.path, None
             try:
                 self._file = open(os.path.expanduser(path), "w", encoding="utf-8")  # noqa: SIM115 (closed by `write`)
+                _try_room(self._file.fileno())
             except (OSError, ValueError) as error:
+                self._file = None
                 raise _unwritable(path, error) from error
             self.path = path
 
@@ -110,6 +114,20 @@ class Report:
             raise _unwritable(str(self.path), failure) from failure
 
 
+def _try_room(descriptor: int) -> None:
+    """A full disk still takes an empty file. A pipe or a device gets no bytes, since its reader would see them."""
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.write(descriptor, b"")
+        return
+    try:
+        left = _ROOM
+        while left:
+            left -= os.write(descriptor, b" " * left)
+    finally:
+        os.ftruncate(descriptor, 0)
+        os.lseek(descriptor, 0, os.SEEK_SET)
+
+
 def _unwritable(path: str, error: Exception) -> UsageError:
     why = getattr(error, "strerror", error)
     return UsageError(f"Cannot write the report {path}: {why}.", "Name a file that you may write.", "local-write")
@@ -139,6 +157,7 @@ def _pod(outcome: Outcome[Any]) -> Json:
             {"remote": file.remote, "local": file.local, "bytes": file.bytes, "sha256": file.sha256}
             for file in outcome.files
         ],
+        "uncollected": list(outcome.uncollected),
         "steps": [{"name": step.name, "ok": step.ok, "exit_code": step.exit_code} for step in outcome.steps],
         "findings": [{"check": each.check, "message": each.message, "fix": each.fix} for each in outcome.findings],
         "budget": asdict(outcome.budget),

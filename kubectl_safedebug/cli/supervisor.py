@@ -12,13 +12,13 @@ from contextlib import suppress
 
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.errors import FAILED, Cancelled, SafedebugError
+from kubectl_safedebug.cli import signals
 from kubectl_safedebug.cli.arguments import Arguments
 from kubectl_safedebug.cli.output.screen import Screen
 from kubectl_safedebug.cli.report import Report
 from kubectl_safedebug.local import terminal
 from kubectl_safedebug.model.events import Notice
 
-_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _FINISHED = 0
 
 
@@ -41,10 +41,11 @@ def supervise(arguments: Arguments) -> int:
         finally:
             news.put(_FINISHED)
 
-    for number in _SIGNALS:
+    for number in signals.ENDING:
         # As under nohup: what our parent chose to ignore stays ignored.
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: news.put(number))
+    signals.release()
     threading.Thread(target=work, name="work", daemon=True).start()
     if ended_by := _await_end(news, screen, report, cancellation):
         code, error = 128 + ended_by, error or Cancelled()

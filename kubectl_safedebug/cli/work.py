@@ -103,7 +103,10 @@ class Work:
             try:
                 return self._relay(session, None, sink, seconds)
             except ConnectionLost:
-                self._screen.warn("The connection broke. Opening a new shell in the same container.")
+                self._screen.warn(
+                    "The connection broke. That ended your shell and every job that it ran, also in the background; "
+                    "its files are still there. Opening a new shell in the same container."
+                )
                 deadline.sleep(0.5)
                 seconds = seconds and deadline.remaining(seconds)
 

@@ -15,6 +15,7 @@ from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.streams.stream import Stream, open_attach
 from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.plan.status import kubelet
 
 _KEPT_OUTPUT = 4096
 _REPEAT_GREETING = 0.25
@@ -48,6 +49,8 @@ class KeeperLink:
         """That command's exit code."""
         self.last_word = ""
         self.over = False
+        self._trouble = ""
+        """Why the last try to reconnect failed."""
         self.has_company = False
         """Whether another client has spoken to this keeper."""
         self.state = KeeperState()
@@ -57,6 +60,11 @@ class KeeperLink:
     @property
     def connected(self) -> bool:
         return self._stream is not None
+
+    def advice(self) -> str:
+        """For when the line is down."""
+        at_the_node = not self.connected and kubelet.is_unreachable(self._trouble)
+        return kubelet.node_advice(self._pod) if at_the_node else "Check the connection to the cluster."
 
     def connect(self, whom: str, deadline: Deadline, *, new: bool) -> list[str]:
         """One attempt. Returns the answer to `hello`, and feeds the lease from then on.
@@ -120,9 +128,7 @@ class KeeperLink:
             while not (answered() or self.over):
                 deadline.raise_if_cancelled()
                 if deadline.expired:
-                    raise DeadlineExceeded(
-                        f"{self._name} did not answer `{verb}` in time.", "Check the connection to the cluster."
-                    )
+                    raise DeadlineExceeded(f"{self._name} did not answer `{verb}` in time.", self.advice())
                 self._changed.wait(deadline.remaining())
 
     def _wake(self) -> None:
@@ -201,7 +207,8 @@ class KeeperLink:
             attempt = Deadline.after(min(max(self._lease / 4, 2), 10), self._closing)
             try:
                 stream = self._greet("hello", "=", attempt)[0]
-            except SafedebugError:
+            except SafedebugError as error:
+                self._trouble = error.message
                 if self._container_ended():
                     break
                 self._closing.wait(next(pauses))

@@ -164,5 +164,5 @@ class RemoteCommand:
             raise self._aborted or Cancelled("The command was closed before its end.")
         raise self._supervisor.explain(deadline, not cut) or ConnectionLost(
             f"The command's stream broke, so its output may be cut short and its exit code is unknown: {why}",
-            "It was not run again. Check the connection to the cluster, and repeat it if that is safe.",
+            f"It was not run again; repeat it if that is safe. {self._link.advice()}",
         )

@@ -176,6 +176,12 @@ def _plan_copy(client: Client, pod: Pod, request: Request, host: Future[Host], d
 
 
 def _refuse_used_name(pod: Pod, request: Request, taken: set[str]) -> None:
+    if request.container in (each["name"] for each in pod.init_containers + pod.containers):
+        raise SafedebugError(
+            "name-taken",
+            f"{request.container} is pod {pod.name}'s own container. As in kubectl debug, -c names the new one.",
+            f"Did you mean --target {request.container}? Add --in-target to work inside it, as with kubectl exec.",
+        )
     if request.container in taken:
         raise SafedebugError(
             "name-taken",

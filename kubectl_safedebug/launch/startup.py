@@ -13,6 +13,7 @@ from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.pod_watch import PodWatch
 from kubectl_safedebug.model.events import ContainerProgress, Notify
 from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.plan.status import kubelet
 from kubectl_safedebug.plan.status.failures import (
     ContainerEnded,
     PodFinished,
@@ -86,7 +87,8 @@ class StartupWatch:
             if failure := pod_failure(pod, gone=False):
                 raise failure
             if self.deadline.expired:
-                raise self._timeout(container, pod, pull_error or (attach_error if seen_running else ""))
+                telling = seen_running or kubelet.is_unreachable(attach_error)
+                raise self._timeout(container, pod, pull_error or (attach_error if telling else ""))
             if (seen := describe(pod, name)) != said and state != "running":
                 self.notify(ContainerProgress(name, "waiting", said := seen))
             if next_try.expired or (state == "running" and not seen_running):
@@ -139,7 +141,9 @@ class StartupWatch:
         elif sidecar.link.exited:
             # Its last output travels on another channel, and may come a moment later.
             self.deadline.sleep(0.1)
-            raise sidecar_died(sidecar, f"exited with {sidecar.link.exited}", sidecar.link.output)
+            died = sidecar_died(sidecar, f"exited with {sidecar.link.exited}", sidecar.link.output)
+            # A keeper that leaves, as at the end of its lease, ends its command first.
+            raise sidecar.explain(self.deadline, False) or died
         elif sidecar.link.over or pod.state(sidecar.name)[0] == "terminated":
             raise sidecar.explain(self.deadline, True) or sidecar_died(sidecar, "ended", sidecar.link.output)
 
@@ -165,10 +169,15 @@ class StartupWatch:
             return error
         events = pods.warning_events(self._resources.client, pod, Deadline.after(3, self.deadline.cancellation))
         seen = describe(pod, container.name) + (f" ({trouble})" if trouble else "")
-        return DeadlineExceeded(
-            f"{container.name} could not be reached within --timeout. Last seen: {seen}.{event_lines(events)}",
-            "Give a longer --timeout if the image is large, or look at `kubectl describe pod`.",
-        )
+        state = pod.state(container.name)[0]
+        if pod.node and (state == "absent" or kubelet.is_unreachable(trouble)):
+            fix = kubelet.node_advice(pod)
+        elif state == "waiting":
+            fix = "Give a longer --timeout if the image is large, or look at `kubectl describe pod`."
+        else:
+            fix = "Give a longer --timeout, or look at `kubectl describe pod`."
+        message = f"{container.name} could not be reached within --timeout. Last seen: {seen}.{event_lines(events)}"
+        return DeadlineExceeded(message, fix)
 
 
 def sidecar_died(sidecar: LiveContainer, how: str, output: bytes) -> SafedebugError:

@@ -101,6 +101,8 @@ class Outcome(Generic[T_co]):
     steps: tuple[StepResult, ...] = ()
     budget: Budget = Budget()
     application: ApplicationResult = ApplicationResult()
+    uncollected: tuple[str, ...] = ()
+    """The paths that were asked for, and not brought in full."""
 
     @property
     def findings(self) -> tuple[Finding, ...]:

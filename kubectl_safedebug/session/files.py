@@ -24,6 +24,8 @@ class Files:
         self._lock = threading.Lock()
         self._in_shm: dict[LiveContainer, set[str]] = {}
         self.collected: list[CollectedFile] = []
+        self.uncollected: list[str] = list(dict.fromkeys(request.collect))
+        """What the final copy has yet to bring."""
 
     def container(self, where: str) -> LiveContainer:
         return self._resources.container(where)

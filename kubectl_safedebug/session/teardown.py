@@ -44,8 +44,13 @@ def stay_for_other_clients(resources: Resources) -> None:
 
 def final_copy(resources: Resources, files: Files, paths: Sequence[str], *, started: bool) -> list[SafedebugError]:
     """Returns the failures. `started` says that the launch had come to its end."""
-    if not (resources.pod and paths and (started or resources.keepers)):
-        return []
+    failures = _copy(resources, files, paths, started) if paths and (started or resources.keepers) else []
+    if files.uncollected and resources.containers:
+        resources.notify(Caution(f"Not collected, or only in part: {', '.join(files.uncollected)}"))
+    return list({failure.message: failure for failure in failures}.values())
+
+
+def _copy(resources: Resources, files: Files, paths: Sequence[str], started: bool) -> list[SafedebugError]:
     unheld = []
     # What stays is held already, or has another client, for whom a hold would never be released.
     if not resources.stays and not (unheld := hold(resources.keepers, Deadline.after(_HOLD_SECONDS))):
@@ -53,12 +58,13 @@ def final_copy(resources: Resources, files: Files, paths: Sequence[str], *, star
         in_parallel(lambda each: each.ask("flush", FLUSH_SECONDS, Deadline.after(FLUSH_SECONDS + 10)), running)
     failures, again = [], []
     before = len(files.collected)
-    for text in paths:
+    for text in dict.fromkeys(paths):
         container = None
         try:
             container = files.source(files.parse(text))[0]
             if started or container.link:
                 files.collect(text, Cancellation())
+                files.uncollected.remove(text)
         except SafedebugError as error:
             if started or container:
                 failures.append(error)
@@ -67,7 +73,7 @@ def final_copy(resources: Resources, files: Files, paths: Sequence[str], *, star
     if new := files.collected[before:]:
         total = size(sum(file.bytes for file in new))
         resources.notify(Notice(f"Collected {counted(len(new), 'file')} ({total}) into {files.folder}"))
-    if again:
+    if again and resources.pod:
         if resources.stays:
             unheld = hold(resources.keepers, Deadline.after(_HOLD_SECONDS))
         resources.stays = True

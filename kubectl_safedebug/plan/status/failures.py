@@ -17,6 +17,7 @@ _PULL_REFUSED = re.compile(
     re.IGNORECASE,
 )
 # containerd says that a name "is reserved for" a slow create that is still under way, and CRI-O "name is reserved".
+_SIGKILL = 137
 _PASSES = re.compile(r"deadline exceeded|failed to sync \w+ cache|is reserved|have not yet been read|timed out")
 _SHORT_NAME = re.compile(r"short[- ]name", re.IGNORECASE)
 _PULL_FAILURES = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
@@ -176,6 +177,12 @@ def why_ended(before: Pod, now: Pod | None, name: str, marks: Marks, word: str =
         )
     if state != "terminated":
         return None
+    if details.get("exitCode") == _SIGKILL and details.get("reason") == "Error":
+        return ContainerEnded(
+            f"{name} was killed by SIGKILL, and the runtime does not put that down to memory.",
+            "`kill -9 -1` or `pkill -9 sh`, in it or in the target, also hits the process that keeps it running. "
+            "Start a new debug session, and kill by PID.",
+        )
     how = f"exit code {details.get('exitCode')}, {details.get('reason')}"
     return ContainerEnded(f"{name} ended ({how}).", "Look at the pod's events and limits.")
 

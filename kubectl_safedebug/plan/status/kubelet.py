@@ -1,0 +1,19 @@
+"""Telling a node's trouble from ours. Streams and logs come from its kubelet, and the pod's status does too."""
+
+import re
+
+from kubectl_safedebug.model.pod import Pod
+
+# The API server's words for a kubelet that it cannot reach, directly or through Konnectivity.
+_NOT_REACHED = re.compile(r"error dialing backend|error sending request|No agent available")
+
+
+def is_unreachable(trouble: str) -> bool:
+    return bool(_NOT_REACHED.search(trouble))
+
+
+def node_advice(pod: Pod) -> str:
+    return (
+        f"The kubelet of node {pod.node} is down, overloaded or cut off: see `kubectl describe node {pod.node}`. "
+        "Debug a replica on another node, or a copy with --copy-to NAME."
+    )
