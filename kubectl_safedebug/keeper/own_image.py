@@ -51,5 +51,5 @@ def write_start_app(container: Json, entrypoint: Sequence[str] | None, shown: st
     line = " ".join([*words, '"$@"'] if entrypoint is not None else ['"$@"', *words])
     settings = f"_known={'' if entrypoint is None else 1} _shown={shlex.quote(shown)} _folder={FOLDER}"
     shell = TOOLS_SHELL if shell_of(container) == TOOLS_SHELL else "/bin/sh"
-    text = f"#!{shell}\n{settings}\n{load_program(__package__, 'start_app.sh')}\nexec {line}\n"
+    text = f"#!{shell}\n{settings}\n{load_program(__package__, 'start_app.sh')}\nrun {line}\n"
     return ["sh", "-c", _WRITE, "sh", f"{FOLDER}/bin/start-app", text]

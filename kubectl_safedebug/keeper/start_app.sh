@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# `start-app`, up to its last line, which runs the application's command: in its own folder, and without our tools.
+# `start-app`, up to its last line, which calls `run` with the application's command. That runs in its own
+# folder, and without our tools.
 # shellcheck disable=SC2154
 
 if [ "$*" = --show ]; then printf '%s\n' "$_shown"; exit; fi
@@ -10,3 +11,16 @@ if [ -z "$_known$*" ]; then
 fi
 cd "${SAFEDEBUG_APP_DIR:-.}" || exit 125
 case $PATH in *":$_folder/bin"*) PATH=${PATH%%":$_folder/bin"*}${PATH#*":$_folder/bin"} ;; esac
+
+# As the runtime would find it. The shell would also take a builtin, or an applet of busybox.
+run() {
+  case $1 in */*) exec "$@" ;; esac
+  _name=$1 _rest=$PATH:
+  shift
+  while [ "$_rest" ]; do
+    _file=${_rest%%:*}/$_name _rest=${_rest#*:}
+    if [ -f "$_file" ] && [ -x "$_file" ]; then exec "$_file" "$@"; fi
+  done
+  echo "start-app: the image has no $_name in $PATH" >&2
+  exit 127
+}

@@ -87,6 +87,8 @@ def test_a_daemon_sets_pod_and_a_node_selector_rule_other_nodes_out():
             {"resources": {"limits": {"memory": "1Gi"}}},
             {"requests": {"cpu": "10m"}, "limits": {"cpu": "500m", "memory": "1Gi"}},
         ),
+        (["exceeded quota: q, requested: requests.cpu=2, used: requests.cpu=1"], None, {"requests": {"cpu": "10m"}}),
+        (["exceeded quota: q, requested: pods=1, used: pods=9"], None, None),
         (['violates PodSecurity "restricted:latest": privileged'], None, None),
     ],
 )

@@ -60,7 +60,7 @@ GATED = [{"type": "Ready", "status": "False", "message": 'readiness gate "lb" do
             pod(RUNNING | {"restartCount": 1, "lastState": end(137, "OOMKilled")}, container=LIMITED),
             "restarted",
             "exit code 137 (SIGKILL), 30s ago, after 1m30s. Its memory limit is 64Mi.",
-            ("--target", "app"),
+            ("--target", "app", "--recipe", "until-crash"),
         ),
         (pod(RUNNING | {"ready": False}), "not-ready", "app runs, and is not ready.", ("--target", "app")),
         (

@@ -1,5 +1,6 @@
 """The dry runs of a pod that we are to create, with the changes that the cluster's answers call for."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -32,6 +33,8 @@ def admit_copy(
     richer = [
         own_image.with_start_app(each, original, own) for each in plain if (own := own_image.entered(each, original))
     ]
+    for text in own_image.foreseen(plain[0], original, request) if request.dry_run else ():
+        client.notify(Notice(text))
     waited = _await_free_name(client, plain[0], deadline)
     return admit_new_pod([*richer, *plain], dry_run, original, request, deadline.within(QUOTA_LAG * waited))
 
@@ -61,7 +64,12 @@ def admit_new_pod(
                     return stored
             rounds += 1
 
-    admitted = first_admitted(candidates, amended_dry_run, original, request)
+    try:
+        admitted = first_admitted(candidates, amended_dry_run, original, request)
+    except AdmissionRefused as error:
+        if request.copy_to and re.search("(exceeded|failed) quota", error.message):
+            error.fix = "A copy counts as its original does. Make room, or debug the pod itself, which takes no quota."
+        raise
     return replace(admitted, plan=amendments.applied(admitted.plan))
 
 

@@ -4,6 +4,7 @@ from kubectl_safedebug.base.background import in_background
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
 from kubectl_safedebug.containers.resources import Resources
+from kubectl_safedebug.keeper.own_image import TOOLS_CONTAINER
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.pod_watch import PodWatch
 from kubectl_safedebug.kube.suggested_commands import command_line
@@ -65,6 +66,9 @@ class Inquiry:
                         if entrypoint.program_in(now.state(CONTAINER)[1].get("message", "")):
                             break
                         raise failure
+                    # Where the default image is out of reach, a shell must not wait for the kubelet's second try.
+                    if (pull := now.state(TOOLS_CONTAINER)[1]).get("reason") == "ErrImagePull":
+                        raise _unknown(f"The default image cannot be pulled: {pull.get('message')}")
                     if self._deadline.expired:
                         raise _unknown(f"Pod {pod.name} did not run in time: {describe(now, CONTAINER)}.")
                     watch.wait(1, self._deadline)

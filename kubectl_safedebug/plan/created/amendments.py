@@ -14,9 +14,11 @@ _LIMITS = {"cpu": ("500m", "100m"), "memory": ("256Mi", "64Mi"), "ephemeral-stor
 """The second is for a quota that has no room for the first."""
 
 _QUOTA = re.compile(r"must specify (.*)")
+_EXCEEDED = re.compile(r"exceeded quota: .*?requested: (\S+)")
 _RESOURCE = re.compile(r"(?:^|[,;] ?)(?:(requests|limits)\.)?(cpu|memory|ephemeral-storage)\b")
 _POLICY = re.compile(r"\b(?:resources?|cpu|memory)\b[^.;]{0,40}\b(?:requests?|limits?)\b", re.IGNORECASE)
 _DUPLICATE = re.compile(r'spec\.(containers|initContainers|volumes)\[\d+\]\.name: Duplicate value: "([^"]+)"')
+_DUPLICATE_MOUNT = re.compile(r'mountPath: Invalid value: "([^"]+)": must be unique')
 
 
 @dataclass
@@ -27,17 +29,21 @@ class Amendments:
     tight: bool = False
     containers: set[str] = field(default_factory=set)
     volumes: set[str] = field(default_factory=set)
-    """Those that an injector will add again."""
+    mount_paths: set[str] = field(default_factory=set)
+    """Of these three: those that an injector will add again."""
 
     def learn_from_refusal(self, words: str) -> None:
         if demanded := _QUOTA.search(words):
-            self.resources |= {(kind or "requests", name) for kind, name in _RESOURCE.findall(demanded[1])}
-        elif "exceeded quota" in words:
+            self.resources |= _resources_in(demanded[1])
+        elif exceeded := _EXCEEDED.search(words):
+            # At first it may be a LimitRange's defaults that do not fit.
             self.tight |= bool(self.resources)
+            self.resources |= _resources_in(exceeded[1])
         elif _POLICY.search(words):
             self.resources |= {("limits", "cpu"), ("limits", "memory")}
         for where, name in _DUPLICATE.findall(words):
             (self.volumes if where == "volumes" else self.containers).add(name)
+        self.mount_paths |= set(_DUPLICATE_MOUNT.findall(words))
 
     def learn_from_stored(self, sent: Pod, stored: Pod) -> None:
         """An injector that makes up a new name each time causes no clash. Its sidecar's image and command tell it."""
@@ -83,9 +89,14 @@ class Amendments:
             if key in pod.spec:
                 pod.spec[key] = [each for each in pod.spec[key] if each["name"] not in names]
         for container in _all(pod):
-            if "volumeMounts" in container and self.original.container(container["name"]):
-                container["volumeMounts"] = [m for m in container["volumeMounts"] if m["name"] not in self.volumes]
+            for mount in list(container.get("volumeMounts") or []):
+                if mount["name"] in self.volumes and mount["mountPath"] in self.mount_paths:
+                    container["volumeMounts"].remove(mount)
         return []
+
+
+def _resources_in(text: str) -> set[tuple[str, str]]:
+    return {(kind or "requests", name) for kind, name in _RESOURCE.findall(text)}
 
 
 def _all(pod: Pod) -> list[Json]:

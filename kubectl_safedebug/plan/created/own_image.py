@@ -39,6 +39,17 @@ def asks_for_entrypoint(original: Pod, name: str, request: Request) -> bool:
     return wanted and not (original.container(name) or {}).get("command")
 
 
+def foreseen(plan: Plan, original: Pod, request: Request) -> tuple[str, ...]:
+    """What a dry run cannot show of a real run."""
+    if not (own := entered(plan, original)):
+        return ()
+    tools = (
+        f"If the image of {own.name} has no shell, the copy is made again, with the tools of {tools_image(request)}."
+    )
+    asks = "Two short-lived pods would ask for its entrypoint."
+    return (f"{tools} {asks}" if asks_for_entrypoint(original, own.name, request) else tools,)
+
+
 def shown_command(original: Pod, name: str, entrypoint: Sequence[str] | None) -> str:
     """With `$(NAME)` as the spec has it, since its value may be a secret."""
     return shlex.join([*(("ENTRYPOINT",) if entrypoint is None else entrypoint), *spec_words(original, name)])
@@ -73,6 +84,7 @@ def tools_container(pod: Pod, name: str, request: Request, *then: str) -> Json:
     return {
         "name": TOOLS_CONTAINER,
         "image": tools_image(request),
+        **({"imagePullPolicy": request.image_pull_policy} if request.image_pull_policy else {}),
         "command": [literal(word) for word in own_image.copy_tools(*then)],
         "securityContext": least_privilege(pod, name),
         "terminationMessagePolicy": "FallbackToLogsOnError",

@@ -76,6 +76,8 @@ def remedy(pod: Pod) -> Remedy | None:
     if (name := worst_container(pod)) is None:
         return None if is_ready(pod) or pod.phase == "Succeeded" else Remedy("To see all that it waits for", None)
     state, details = pod.state(name)
+    if state == "running" and last_end(pod, name).get("reason") == "OOMKilled":
+        return Remedy("To record its memory until it ends again", ("--target", name, "--recipe", "until-crash"))
     if state == "running":
         return Remedy(f"For a shell beside {name}", ("--target", name))
     if details.get("reason") in _NO_IMAGE:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kubectl_safedebug.keeper.own_image import shell_of
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.plan.identity.user import capability_names, effective_context, own_context, user_of
 
@@ -98,5 +99,7 @@ def greeting(view: TargetView, pod: Pod, name: str, target: str | None) -> tuple
         if view.root:
             return f"{processes} ($TARGET_PID).", f"Its files are at {view.root} ($TARGET_ROOT).{mounted}"
         return f"{processes}.", f"Its files cannot be read as this user.{mounted}"
+    if shell_of(pod.container(name) or {}):
+        mounted += " `start-app` runs the application."
     whose = "the node's" if pod.spec.get("hostPID") else "its" if pod.spec.get("shareProcessNamespace") else "your own"
     return f"You see {network} and {whose} processes.", f"The files are those of {name}.{mounted}"
