@@ -25,6 +25,7 @@ from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan import plans
 from kubectl_safedebug.plan.budget import describe
 from kubectl_safedebug.plan.copies import copy_plans
+from kubectl_safedebug.plan.pauses import least_pause, pause_risk
 from kubectl_safedebug.plan.plans import Plan
 from kubectl_safedebug.plan.pod_size import size_finding
 from kubectl_safedebug.plan.security import TARGET
@@ -101,6 +102,8 @@ def _conclude(
         findings += [Finding("plan", "warning", warning) for warning in plan.warnings]
         _check_budget(plan, request, findings)
         findings += host.risks(pod, plan) if plan.manifest is None else ()
+        if plan.target and (pause := least_pause([step.needs for step in request.steps])):
+            findings += filter(None, [pause_risk(Pod(plan.manifest) if plan.manifest else pod, plan.target, pause)])
         if plan.replaces:
             harm = f"--replace deletes pod {plan.replaces}, and what it was doing stops."
             findings.append(Finding("plan", "risk", harm, "Drop --replace to debug a copy beside it."))

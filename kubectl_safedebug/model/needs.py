@@ -36,10 +36,13 @@ class Needs(NamedTuple):
             "--in-target": request.in_target,
             "`in: target`": any("target" in each.containers for each in steps),
         }
+        reads_target["A step's runtime"] = any(each.runtime for each in steps)
+        copes = bool(steps) and all(each.copes_without_target for each in steps) and not request.no_target
         sees_target = {
             **in_target,
             "--sidecar-target": any(sidecar.target for sidecar in request.sidecars),
-            "--run-as target": request.run_as == "target",
+            "--run-as target": request.run_as == "target" and (node or not copes),
+            "A step": any(each.target for each in steps),
             **reads_target,
         }
         borrows = {"--target-env": request.target_env, "--target-mounts": request.target_mounts}

@@ -14,6 +14,7 @@ from kubectl_safedebug.model.references import is_object_name
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.model.sidecar import Sidecar
 from kubectl_safedebug.plan.budget import check_budget_options
+from kubectl_safedebug.plan.identity.capabilities import check_capabilities
 from kubectl_safedebug.plan.security import parse_run_as
 from kubectl_safedebug.plan.sharing import parse_mount
 
@@ -36,6 +37,7 @@ def check_request(request: Request) -> None:
     _check_values(request)
     _check_times(request)
     check_budget_options(request)
+    check_capabilities(request)
     for sidecar in request.sidecars:
         _check_sidecar(sidecar)
     if twice := [name for name, count in Counter(each.name for each in request.sidecars).items() if count > 1]:
