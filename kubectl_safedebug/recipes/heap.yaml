@@ -35,7 +35,8 @@ steps:
         *) fail 'This JVM is too old to stream a dump: its GC.heap_dump has no -overwrite, which Java 17 has.' ;;
       esac
       # From Java 22 the objects go to heap.p0, and only the names of classes and methods to heap. Those are sent last.
-      case $(jvm_command VM.version) in *'JDK 2'[2-9]* | *'JDK '[3-7][0-9]*) streamed=heap.p0 ;; *) streamed='heap heap.p0' ;; esac
+      version=$(jvm_command VM.version | sed -n 's/^JDK \([0-9]*\).*/\1/p')
+      if [ "${version:-0}" -ge 22 ]; then streamed=heap.p0; else streamed='heap heap.p0'; fi
 
       # The JVM writes into our pipe, and stands still until that has been read or closed.
       # It gets a link to a nameless one, since opening a named pipe with no reader would block it for ever.
