@@ -66,6 +66,14 @@ def module_namespace(cluster):
     cluster.delete_namespace(name)
 
 
+@pytest.fixture(scope="module")
+def restricted_namespace(cluster):
+    """The same, under Pod Security `restricted`."""
+    name = cluster.create_namespace("restricted")
+    yield name
+    cluster.delete_namespace(name)
+
+
 @pytest.fixture
 def namespace(make_namespace):
     return make_namespace()

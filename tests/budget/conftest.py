@@ -6,16 +6,9 @@ from tests.budget.shops import Shop
 
 
 @pytest.fixture(scope="module")
-def restricted(cluster):
-    name = cluster.create_namespace("restricted")
-    yield name
-    cluster.delete_namespace(name)
-
-
-@pytest.fixture(scope="module")
-def open_shop(cluster, restricted):
+def open_shop(cluster, restricted_namespace):
     """Takes the keywords of Shop.open."""
-    return partial(Shop.open, cluster, restricted)
+    return partial(Shop.open, cluster, restricted_namespace)
 
 
 @pytest.fixture(scope="module")

@@ -66,8 +66,8 @@ def test_more_than_turns_out_to_be_free_stops_before_the_command_unless_forced(c
     assert (forced.code, forced.pod["budget"]["memory"]) == (0, 100 * MIB), forced
 
 
-def test_no_room_that_the_api_shows_is_refused_untouched(cli, make_pod, restricted):
-    pod = make_pod(namespace=restricted, containers=[limited("app", memory="16Mi")])
+def test_no_room_that_the_api_shows_is_refused_untouched(cli, make_pod, restricted_namespace):
+    pod = make_pod(namespace=restricted_namespace, containers=[limited("app", memory="16Mi")])
     done = cli.run(*pod.arguments, "--", "true")
     assert (done.code, done.error_code) == (125, "no-room"), done
     assert "--copy-to" in done.err and "--force" in done.err
@@ -95,9 +95,9 @@ def test_an_unreadable_target_is_still_measured(cli, shop):
     assert done.out == "[]\n" and 50 * MIB < done.pod["budget"]["memory"] < 72 * MIB, done
 
 
-def test_other_containers_count_as_their_whole_limit(cli, make_pod, restricted):
+def test_other_containers_count_as_their_whole_limit(cli, make_pod, restricted_namespace):
     proxy = limited("proxy", memory="400Mi") | {"command": ["sleep", "600"]}
-    pod = make_pod(namespace=restricted, containers=[limited("app", memory="100Mi"), proxy])
+    pod = make_pod(namespace=restricted_namespace, containers=[limited("app", memory="100Mi"), proxy])
     done = cli.run(*pod.arguments, "--", "true")
     assert 35 * MIB < done.pod["budget"]["memory"] <= 40 * MIB, done
 

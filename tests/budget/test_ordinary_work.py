@@ -97,11 +97,11 @@ def test_a_collect_larger_than_every_budget_arrives_whole(cli, open_shop):
     shop.assert_unharmed()
 
 
-def test_ctrl_c_lets_py_spy_finish_its_profile(cli, cluster, restricted):
+def test_ctrl_c_lets_py_spy_finish_its_profile(cli, cluster, restricted_namespace):
     resources = {"limits": {"memory": "256Mi", "cpu": "1"}, "requests": {"cpu": "10m"}}
     app = {"image": images.python, "securityContext": IDENTITY, "resources": resources}
-    pod = LivePod.create(cluster, restricted, container=app)
-    wait_until(lambda: Shop(cluster, restricted, pod.name).get().status == 200, "the application")
+    pod = LivePod.create(cluster, restricted_namespace, container=app)
+    wait_until(lambda: Shop(cluster, restricted_namespace, pod.name).get().status == 200, "the application")
     words = [*pod.arguments, "--image", images.tools, "--collect", "/tmp/profile", "--collect-to", "out"]
     run = cli.start(*words, "--", "py-spy", "record", "--idle", "--format=raw", "--pid=1", "--output=/tmp/profile")
     run.wait_for("Sampling process")

@@ -5,13 +5,6 @@ from tests.support.cluster import images
 
 
 @pytest.fixture(scope="module")
-def restricted_namespace(cluster):
-    name = cluster.create_namespace("restricted")
-    yield name
-    cluster.delete_namespace(name)
-
-
-@pytest.fixture(scope="module")
 def java(cluster, restricted_namespace):
     return below_a_shell(cluster, restricted_namespace, images.java, JAVA)
 

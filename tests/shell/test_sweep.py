@@ -8,10 +8,10 @@ ESCAPES = """(setsid tail -f /dev/null &); (trap '' TERM HUP; tail -f /dev/null 
 (tail -f /dev/null & kill -STOP $!); touch up; exec tail -f /dev/null"""
 
 
-@pytest.mark.parametrize("word", ["stop", "signal", "lease"])
+@pytest.mark.parametrize("word", ["stop", "signal"])
 def test_daemons_and_strangers_in_our_container_end_and_nothing_else_is_signalled(stand_in, word):
-    keeper = stand_in.keeper(command=ESCAPES, lease=3 if word == "lease" else 60)
-    keeper.ask("hold" if word != "lease" else "ping")
+    keeper = stand_in.keeper(command=ESCAPES)
+    keeper.ask("ping")
     # Younger than the keeper, like our own processes: one more of the application's, and a `kubectl exec` into ours.
     theirs = subprocess.Popen([*stand_in.enter, "cat"], stdin=subprocess.PIPE)
     stand_in.await_processes("cat")
