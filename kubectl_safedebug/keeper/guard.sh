@@ -125,9 +125,9 @@ measure_disk() {
 # Walking the files costs much, so between two walks our dirty pages stand in for what was written.
 # An emptyDir may be in memory, whatever its medium says, and then its pages are shared ones.
 check_disk() {
-  _value=$((_own_dirty + _own_shared - _target_files))
+  _value=$((_own_dirty + _own_shared - _target_files + _target_written))
   _written=$((_written + (_value > _was_dirty ? _value - _was_dirty : 0))) _was_dirty=$_value
-  _stored=$((_measured + _written + _logged + _target_written))
+  _stored=$((_measured + _written + _logged))
   if [ $((_stored + _their_disk)) -gt "$_disk_max" ] && [ "$_stored" -gt $((_disk_spared + 256)) ]; then
     resume_work
     pause_work all
@@ -144,7 +144,7 @@ check_disk() {
 }
 
 judge_disk() {
-  _stored=$((_measured + _logged + _target_written))
+  _stored=$((_measured + _logged))
   [ "$_stored" -ge "$_disk_spared" ] || _disk_spared=$_stored
   { [ $((_stored + _their_disk)) -gt "$_disk_max" ] && [ "$_stored" -gt $((_disk_spared + 256)) ]; } || return
   stop_work disk $((_stored + _their_disk)) "$_disk_max"
@@ -232,9 +232,8 @@ throttle() {
 }
 
 count_own_cpu() {
-  [ -z "$_owner" ] || count_target_cpu
   _cpu=$_spent
-  if [ "$_own_counter" ] && read_cpu "$_own_counter"; then _cpu=$((_cpu + _target_cpu)); fi
+  [ -z "$_own_counter" ] || read_own_cpu
   _used=$((_cpu - _spent)) _spent=$_cpu
 }
 
@@ -242,14 +241,21 @@ announce() {
   _next_survey=0
   clock
   look
+  say_budget
+}
+
+say_budget() {
   say budget - "${_allowed:--}" "${_disk_max:--}" "${_cpu_max:--}" "${_shm_max:--}" "$_their_memory" "${_app:--}" \
     "$_overrun" "$_ledger" "${_lacks:--}"
 }
+
+pass_on() { return 1; }
 
 quit() {
   resume_work
   clock
   look
+  pass_on
   below $$
   for _each in $_pids; do alive "$_each" && read -r _name <"/proc/$_each/comm" && [ "$_name" = sleep ] && kill "$_each"; done
   # An orphaned timer would become the application's zombie.
@@ -265,7 +271,10 @@ limit_by_volume() {
   [ "$_value" -ge "$_disk_max" ] || _disk_max=$((_value > 0 ? _value : 0))
 }
 
-_lacks=$6 _shm_used=0 _spent=0 _their_rate=0 _sharers=1 _next_measure=0
+_lacks=$6 _shm_used=0 _spent=0 _their_rate=0 _sharers=1 _next_measure=0 _owner=''
+find_cpu_counter $$
+_own_counter=$_counter
+[ "$_container" != target ] || guard_the_target
 if [ "$_memory_blind" ]; then
   read_shm
   _shm_used=$_shm_now
@@ -279,10 +288,6 @@ if [ "$_disk_max" ]; then
   read_disk
   _disk_before=$_sum
 fi
-find_owner
-[ -z "$_owner" ] || _noise=$((_noise * 2))
-find_cpu_counter $$
-_own_counter=$_counter
 [ "$_own_counter" ] || _noise=-1
 [ "$_own_counter" ] || [ -z "$_cpu_max" ] || _cpu_max='' _lacks=${_lacks:+$_lacks,}cpu
 find_application "$5"
@@ -319,9 +324,10 @@ while :; do
       ;;
     logged) _logged=$2 ;;
     detached) _detached=1 ;;
-    check) _touched=1 _next_measure=0; look; say check "$2" ;;
+    check) _touched=1 _next_measure=0; look; pass_on || say check "$2"; _message='' ;;
     quit) quit ;;
   esac
+  [ -z "$_message" ] || pass_on
   look
   [ "$_ms" -lt "$_next_survey" ] || survey
   pace

@@ -80,10 +80,10 @@ read_application() {
 }
 
 read_own_memory() {
-  [ -z "$_owner" ] || measure_in_target
-  read_memory "$_container" || { [ "$_page" ] || find_page_size; in_container; sum_memory; }
-  _held=$((_held + _target_memory)) _shared=$((_shared + _target_files))
+  read_memory "$_container" || { [ "$_page" ] || find_page_size; members; sum_memory; }
 }
+
+read_own_cpu() { read_cpu "$_own_counter"; }
 
 disk_usage() {
   set -- $(du -skx "$1") 0

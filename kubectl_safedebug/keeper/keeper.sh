@@ -15,6 +15,7 @@ exec 3>&2 2>/dev/null 4<&0 5<&-
 
 # The underscore keeps these apart from the user's variables, which a sidecar's command must get unchanged.
 _keeper=$$ _timer=$! _reader='' _job='' _started='' _last='' _wrappers='' _sessions=$$ _container='' _guarding=''
+_owner='' _tools='' _target_ledger=''
 
 . ./processes.sh
 . ./target.sh
@@ -30,7 +31,11 @@ ours() {
 }
 signal_keeper() { for _ in 1 2 3; do kill "-$1" "$_keeper"; pause; done; }
 # The first newline wakes it, so that no timeout of its own can cut the message.
-tell_guard() { [ -z "$_guarding" ] || printf '\n%s\n' "$*" >&6; }
+tell_guard() {
+  [ "$_guarding" ] || return 0
+  if watchdog_runs; then printf '\n%s\n' "$*" >&8; else printf '\n%s\n' "$*" >&6; fi
+}
+watchdog_runs() { [ "$_tools" ] && read -r _watchdog <"$_tools/watchdog" && alive "$_watchdog"; }
 
 # A cgroup or a mount namespace is this container's only if neither our parent nor the application's PID 1 is in it.
 find_container() {
@@ -127,7 +132,7 @@ tidy() {
   if [ "$_guarding" ]; then
     tell_guard quit
     await "$_guarding" && wait "$_guarding"
-    rm -f "$_ledger"
+    rm -f "$_ledger" $_target_ledger
   fi
   # An application that reaps may need a moment.
   count_zombies
@@ -222,7 +227,7 @@ leave() {
 inspect "$_keeper"
 _keeper_born=$_born
 find_container
-find_owner
+[ -z "$SAFEDEBUG_IN_TARGET" ] || find_owner
 note_shm
 renew
 _end=$((${_began%.*} + SAFEDEBUG_TTL))

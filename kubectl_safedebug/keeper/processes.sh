@@ -59,7 +59,7 @@ find_cgroup() {
 
 # In the target, cgroup and mounts are the application's. What we start there has $_owner as its limit on resident
 # memory, which Linux ignores, passes on to every child and shows to all.
-find_owner() { _owner=${SAFEDEBUG_IN_TARGET:+$((1099511627776 + _keeper_born % 262144 * 4194304 + _keeper))}; }
+find_owner() { _owner=$((1099511627776 + _keeper_born % 262144 * 4194304 + _keeper)); }
 
 # Sets $_in_target. Only the guard looks so often that the same PIDs are the same processes.
 find_in_target() {
@@ -68,22 +68,23 @@ find_in_target() {
   _known_pids=${_looks_often:+$*} _in_target=''
   # shellcheck disable=SC2013
   for _each in $(grep -l " $((_owner * 1024)) " /proc/[0-9]*/limits); do
-    _each=${_each#/proc/} _in_target="$_in_target ${_each%/*}"
+    _each=${_each#/proc/} _each=${_each%/*}
+    # Not the watchdog, its guard or their helpers.
+    inspect "$_each" || continue
+    _above=''
+    read -r _above <"/proc/$_parent/comm"
+    case $_above/$_name in safedebug/* | */safedebug\)*) ;; *) _in_target="$_in_target $_each" ;; esac
   done
+  # One that has lowered the limit is still known by its parent.
   below $_in_target
   for _each in $_pids; do among "$_each" "$_in_target" || _in_target="$_in_target $_each"; done
 }
 
-# Every process of ours, in the container and in the target.
+# Every process of ours: in the target, and in the container as $_container knows it, by cgroup, mounts or not at all.
 members() {
   [ -z "$_owner" ] || find_in_target
-  in_container
-  _pids="$_pids$_in_target"
-}
-
-# As $_container knows them: by its cgroup, its mounts, or not at all.
-in_container() {
   case $_container in
+    target) _pids='' ;;
     /*) in_cgroup "$_container" ;;
     mounts)
       _pids=''
@@ -93,6 +94,7 @@ in_container() {
       ;;
     *) below $_job $_wrappers ;;
   esac
+  _pids="$_pids$_in_target"
 }
 
 # Divides $_pids into the user's $_work, the $_shells that reaper.sh has prepared, and our $_runners.
