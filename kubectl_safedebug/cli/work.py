@@ -26,6 +26,8 @@ def settle_streams(call: Invocation, asked: Request) -> dict[str, Any]:
     if asked.steps:
         if asked.stdin or asked.tty:
             raise UsageError("A script's steps take no -i or -t.", "Use a `spawn` step for what needs a terminal.")
+        if asked.in_target:
+            raise UsageError("--in-target is for a command or a shell.", "Give each such step `in: target`.")
         return {}
     copies_files, runs_entrypoint = (
         bool(asked.collect or asked.push or asked.evidence),
@@ -116,8 +118,9 @@ class Work:
         request = self._request
         interactive, size = request.tty and request.stdin, terminal.size() if request.tty else None
         source = (self._stdin.source() if self._stdin else stdio.read_stdin) if request.stdin else None
+        where = "target" if request.in_target else "debug"
         with (
-            session.start(command, stdin=request.stdin, terminal=size, timeout=timeout) as running,
+            session.start(command, stdin=request.stdin, container=where, terminal=size, timeout=timeout) as running,
             terminal.raw_mode() if interactive else nullcontext(),
         ):
             return relay(running.process, running.deadline, sink, source, self._resized if interactive else None)

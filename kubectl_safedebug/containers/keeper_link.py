@@ -66,13 +66,13 @@ class KeeperLink:
         at_the_node = not self.connected and kubelet.is_unreachable(self._trouble)
         return kubelet.node_advice(self._pod) if at_the_node else "Check the connection to the cluster."
 
-    def connect(self, whom: str, deadline: Deadline, *, new: bool) -> list[str]:
+    def connect(self, whom: str, deadline: Deadline, *, new: Stream | None) -> list[str]:
         """One attempt. Returns the answer to `hello`, and feeds the lease from then on.
 
-        A `new` container is sent the keeper at once, and any other only if it asks.
+        `new` is an attach to a new container, which is sent the keeper at once. Any other gets it only if it asks.
         """
-        self._awaits_program = new
-        stream, answer = self._greet("hello", whom, deadline)
+        self._awaits_program = new is not None
+        stream, answer = self._greet("hello", whom, deadline, new)
         self.generation = int(answer[5]) if answer[5:] and answer[5].isdecimal() else 0
         self._stream, self.can_close_stdin = stream, stream.can_close_stdin
         threading.Thread(target=self._serve, args=(stream,), name=f"lease {self._name}", daemon=True).start()
@@ -135,9 +135,11 @@ class KeeperLink:
         with self._changed:
             self._changed.notify_all()
 
-    def _greet(self, verb: str, argument: str, deadline: Deadline) -> tuple[Stream, list[str]]:
+    def _greet(
+        self, verb: str, argument: str, deadline: Deadline, stream: Stream | None = None
+    ) -> tuple[Stream, list[str]]:
         """An attach is accepted before it is wired up, so only an answer proves the line."""
-        stream = open_attach(
+        stream = stream or open_attach(
             self._client, self._pod.namespace, self._pod.name, self._name, deadline, stdin=True, tty=False
         )
         token, line = self._line(verb, argument)

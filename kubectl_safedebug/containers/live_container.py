@@ -4,13 +4,14 @@ import re
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 from kubectl_safedebug.base.deadline import Deadline, backoff
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError, UsageError
+from kubectl_safedebug.containers.early_exec import ComingCommand, EarlyExec
 from kubectl_safedebug.containers.keeper_link import KeeperLink
 from kubectl_safedebug.containers.remote_command import RemoteCommand, new_nonce
-from kubectl_safedebug.keeper.framing import Entry, Input, wrapped
+from kubectl_safedebug.keeper.framing import Entry, Input, go_ahead, wrapped
 from kubectl_safedebug.keeper.marks import Marks
 from kubectl_safedebug.keeper.messages import Allowance
 from kubectl_safedebug.keeper.own_image import launcher
@@ -18,7 +19,7 @@ from kubectl_safedebug.keeper.program import keeper_line
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError
-from kubectl_safedebug.kube.streams.stream import open_exec
+from kubectl_safedebug.kube.streams.stream import Stream, open_exec
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.plan.budget import ContainerBudget, over_budget
 from kubectl_safedebug.plan.status.failures import ContainerEnded, why_ended
@@ -49,6 +50,7 @@ class LiveContainer:
         self._client = client
         self._lock = threading.Lock()
         self._commands: list[RemoteCommand] = []
+        self._early = EarlyExec()
         self._refusal: SafedebugError | None = None
         self.pod = pod
         """As it was when this container started, to tell a restart of the target by."""
@@ -68,8 +70,10 @@ class LiveContainer:
     def budget(self) -> ContainerBudget:
         return ContainerBudget.of(self.pod, self.name, self.marks)
 
-    def connect(self, pod: Pod, deadline: Deadline, *, new: bool = False) -> KeeperLink:
-        """One attempt."""
+    def connect(
+        self, pod: Pod, deadline: Deadline, *, new: Stream | None = None, first: ComingCommand | None = None
+    ) -> KeeperLink:
+        """One attempt. `new` is an attach to a container that has just been added, and `first` what will run in it."""
         link = KeeperLink(
             self._client,
             pod,
@@ -77,12 +81,18 @@ class LiveContainer:
             self.marks.lease or 0,
             lambda: keeper_line(self.budget.guard(self.marks.budget), in_target=self.marks.in_target),
         )
-        answer = link.connect(target_locator(pod, self.marks.target), deadline.within(ATTEMPT_SECONDS), new=new)
+        with self._early.unless_refused(lambda: self._open_early(first, bool(new and new.can_close_stdin), deadline)):
+            answer = link.connect(target_locator(pod, self.marks.target), deadline.within(ATTEMPT_SECONDS), new=new)
         self.pod, self.view, self.link = pod, TargetView.parse(answer), link
         return link
 
+    def prepare(self, command: Sequence[str], deadline: Deadline, *, stdin: bool = False) -> None:
+        """Opens the exec for a `start` that is about to follow. It runs nothing."""
+        self._open_early(ComingCommand(command, stdin), self._keeper().can_close_stdin, deadline)
+
     def close(self) -> None:
         """Hang up. The container goes on, until its lease ends."""
+        self._early.close()
         if self.link:
             self.link.close()
 
@@ -124,8 +134,9 @@ class LiveContainer:
     ) -> RemoteCommand:
         """With `entry` it runs in the target."""
         link = self._keeper()
-        piped: Input = "stream" if link.can_close_stdin else "framed"
-        input: Input = "terminal" if terminal else piped if stdin else "none"
+        input = _input(stdin, bool(terminal), link.can_close_stdin)
+        allowance = self.allowance(deadline.within(ATTEMPT_SECONDS))
+        ledger = (entry or allowance).ledger if allowance else None
         failures, pauses = 0, backoff(0.1, 2)
         while True:
             if self._refusal:
@@ -148,7 +159,7 @@ class LiveContainer:
         with self._lock:
             self._commands = [*(each for each in self._commands if not each.closed), process]
         try:
-            process.begin(deadline)
+            process.begin(go_ahead(self.view.readable_pid, ledger), deadline)
         except BaseException:
             process.close()
             raise
@@ -229,15 +240,10 @@ class LiveContainer:
         entry: Entry | None,
         deadline: Deadline,
     ) -> RemoteCommand:
-        nonce = new_nonce()
-        allowance = self.allowance(deadline)
-        words = wrapped(command, nonce, input, self.view.readable_pid, allowance.ledger if allowance else "-", entry)
-        container = entry.container if entry else self.name
-        words = [*launcher(self.pod.container(container) or {}), *words]
-        stream = open_exec(
-            self._client, self.pod.namespace, self.pod.name, container, words, deadline, stdin=True, tty=bool(terminal)
-        )
-        process = RemoteCommand(stream, nonce, input, self._keeper(), self)
+        if entry or not (opened := self._early.take(command, input)):
+            nonce = new_nonce()
+            opened = self._open_exec(command, nonce, input, entry, deadline), nonce
+        process = RemoteCommand(*opened, input, self._keeper(), self)
         try:
             if terminal:
                 process.resize(*terminal)
@@ -246,3 +252,21 @@ class LiveContainer:
             process.close()
             raise
         return process
+
+    def _open_exec(
+        self, command: Sequence[str], nonce: str, input: Input, entry: Entry | None, deadline: Deadline
+    ) -> Stream:
+        pod, container, tty = self.pod, entry.container if entry else self.name, input == "terminal"
+        words = [*launcher(pod.container(container) or {}), *wrapped(command, nonce, input, entry)]
+        return open_exec(self._client, pod.namespace, pod.name, container, words, deadline, stdin=True, tty=tty)
+
+    def _open_early(self, coming: ComingCommand | None, can_close_stdin: bool, deadline: Deadline) -> None:
+        if coming:
+            input, nonce = _input(coming.stdin, coming.terminal, can_close_stdin), new_nonce()
+            opener = partial(self._open_exec, coming.command, nonce, input, None, deadline.within(ATTEMPT_SECONDS))
+            self._early.open(coming.command, input, nonce, opener)
+
+
+def _input(stdin: bool, terminal: bool, can_close_stdin: bool) -> Input:
+    piped: Input = "stream" if can_close_stdin else "framed"
+    return "terminal" if terminal else piped if stdin else "none"

@@ -11,7 +11,7 @@ from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, SafedebugEr
 from kubectl_safedebug.base.process import STDERR, STDOUT
 from kubectl_safedebug.base.text import last_lines
 from kubectl_safedebug.containers.keeper_link import KeeperLink
-from kubectl_safedebug.keeper.framing import GO, Input, Mark, MarkFinder, framed
+from kubectl_safedebug.keeper.framing import Input, Mark, MarkFinder, framed
 from kubectl_safedebug.kube.streams.stream import Stream
 
 _END_SECONDS = 8
@@ -63,10 +63,10 @@ class RemoteCommand:
                 said = self._stream.failure or last_lines(b"".join(data for _, data in self._output), 3)
                 raise ConnectionLost(f"Exec failed: {said or 'the stream ended'}", "Try again.")
 
-    def begin(self, deadline: Deadline) -> None:
+    def begin(self, go_ahead: bytes, deadline: Deadline) -> None:
         self._link.tell("run", self._wrapper)
         with suppress(BrokenPipeError):
-            self._stream.write(GO, deadline)
+            self._stream.write(go_ahead, deadline)
         # A terminal echoes the go-ahead, and that must be over before the first key is sent.
         while self._input == "terminal" and not self._begun:
             self._receive_or_explain(deadline)

@@ -38,7 +38,14 @@ def _start_watchdog(client: Client, debug: LiveContainer, entry: Entry, deadline
     """It outlasts the stream. As the first exec there, it also shows whether any can work."""
     pod, said = debug.pod, b""
     stream = open_exec(
-        client, pod.namespace, pod.name, entry.container, watchdog(entry), deadline, stdin=False, tty=False
+        client,
+        pod.namespace,
+        pod.name,
+        entry.container,
+        watchdog(entry, debug.view.keeper_pid or 0),
+        deadline,
+        stdin=False,
+        tty=False,
     )
     with closing(stream):
         while item := stream.read(deadline):

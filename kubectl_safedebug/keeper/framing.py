@@ -10,7 +10,6 @@ from kubectl_safedebug.base.programs import load_program
 
 Input = Literal["none", "stream", "framed", "terminal"]
 
-GO = b"\n"
 _LONGEST_VALUE = 12
 _HAS_CHILDREN = re.compile(r"(?![-+;&|)]).*[;&|\n]")
 """A shell line of more than one command. With only one, the shell becomes that command."""
@@ -38,40 +37,42 @@ class Entry(NamedTuple):
     def shell(self) -> str:
         return f"{self.tools}/bin/sh"
 
-    def outside(self, path: str) -> str:
-        """One of the debug container's paths, as the target sees it."""
-        return "/".join(self.tools.split("/")[:4]) + path
+    @property
+    def ledger(self) -> str:
+        return f"{self.tools}/ledger"
+
+    @property
+    def debug_root(self) -> str:
+        return "/".join(self.tools.split("/")[:4])
 
 
-def watchdog(entry: Entry) -> list[str]:
-    program = load_program(__package__, "target_watchdog.sh")
-    return [entry.shell, "-c", _BOOT.format(shell=shlex.quote(entry.shell)), program, entry.tools, str(entry.owner)]
+def watchdog(entry: Entry, keeper_pid: int) -> list[str]:
+    return _booted(entry.shell, load_program(__package__, "target_watchdog.sh"), entry.tools, entry.owner, keeper_pid)
 
 
-def wrapped(
-    command: Sequence[str],
-    nonce: str,
-    input: Input,
-    target_pid: int | None,
-    ledger: str = "-",
-    entry: Entry | None = None,
-) -> list[str]:
-    """`ledger` is the guard's file, which holds the hard limits."""
+def wrapped(command: Sequence[str], nonce: str, input: Input, entry: Entry | None = None) -> list[str]:
     program = load_program(__package__, "wrapper.sh")
     match command:
         case ["sh" | "/bin/sh" as shell, "-c", line, *arguments] if input != "terminal" and _HAS_CHILDREN.match(line):
             program = f"SAFEDEBUG_REAPER={shlex.quote(load_program(__package__, 'reaper.sh'))}\n{program}"
             command = [shell, "-c", f'eval "$SAFEDEBUG_REAPER"; {line}', *arguments]
     if entry is None:
-        return ["sh", "-c", _BOOT.format(shell="sh"), program, nonce, input, str(target_pid or "-"), ledger, *command]
-    if command[:2] == ["sh", "-c"] and len(command) == 3:
+        return _booted("sh", program, nonce, input, *command)
+    if len(command) == 3 and list(command[:2]) == ["sh", "-c"]:
         # Or its errors would begin with the long path of our shell.
         command = [*command, "sh"]
     variables = [f"{name}={value}" for name, value in entry.variables.items()]
-    ledger = ledger if ledger == "-" else entry.outside(ledger)
     program = f"{load_program(__package__, 'target_wrapper.sh')}\n{program}"
-    own = [entry.tools, str(entry.owner), *variables, "--", nonce, input, str(target_pid or "-"), ledger]
-    return [entry.shell, "-c", _BOOT.format(shell=shlex.quote(entry.shell)), program, *own, *command]
+    return _booted(entry.shell, program, entry.tools, entry.owner, *variables, "--", nonce, input, *command)
+
+
+def go_ahead(target_pid: int | None = None, ledger: str | None = None) -> bytes:
+    """The wrapper's first line. `ledger` is the guard's file, which holds the hard limits."""
+    return f"{target_pid or '-'} {ledger or '-'}\n".encode()
+
+
+def _booted(shell: str, program: str, *arguments: object) -> list[str]:
+    return [shell, "-c", _BOOT.format(shell=shlex.quote(shell)), program, *map(str, arguments)]
 
 
 def framed(data: bytes) -> bytes:

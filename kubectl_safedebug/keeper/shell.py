@@ -1,10 +1,16 @@
-"""The interactive shell's command line."""
+"""The command lines of the interactive shell, and of the wait for a sidecar."""
+
+from kubectl_safedebug.base.programs import load_program
 
 _PROMPT = """PS1="$1"' $PWD \\$ '; export PS1"""
 # bash's start-up files set a prompt of their own, and this is run after them.
 _AFTER_BASHRC = (
     """export SAFEDEBUG_PS1="$PS1" PROMPT_COMMAND='PS1=$SAFEDEBUG_PS1; unset PROMPT_COMMAND SAFEDEBUG_PS1'"""
 )
+
+
+def ready_command(line: str) -> list[str]:
+    return ["sh", "-c", load_program(__package__, "ready.sh"), "ready", line]
 
 
 def shell_command(pod: str, *, in_target: bool = False) -> list[str]:

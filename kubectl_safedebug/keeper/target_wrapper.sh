@@ -5,19 +5,24 @@
 ulimit -m "$2" || exit 1
 _tools=$1
 shift 2
+# Where processes are shared, our container outlasts a restart of the target, and the guard in it does not.
+{ read -r _pid <"$_tools/watchdog" && kill -0 "$_pid"; } 2>/dev/null || {
+  echo 'the target has restarted, and a new debug session is needed to enter it' >&2
+  exit 1
+}
 while [ "$1" != -- ]; do command export "$1"; shift; done
 shift
 export PATH="${PATH:+$PATH:}$_tools/bin"
 
 # Some builds of busybox would take their own applet before the target's program.
-case $5 in */*) ;; *)
+case $3 in */*) ;; *)
   IFS=:
   set -f
   for _folder in $PATH; do
-    if [ -f "${_folder:-.}/$5" ] && [ -x "${_folder:-.}/$5" ]; then
-      _mark=$1 _input=$2 _pid=$3 _ledger=$4 _program=${_folder:-.}/$5
-      shift 5
-      set -- "$_mark" "$_input" "$_pid" "$_ledger" "$_program" "$@"
+    if [ -f "${_folder:-.}/$3" ] && [ -x "${_folder:-.}/$3" ]; then
+      _mark=$1 _input=$2 _program=${_folder:-.}/$3
+      shift 3
+      set -- "$_mark" "$_input" "$_program" "$@"
       break
     fi
   done

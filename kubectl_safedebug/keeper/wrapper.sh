@@ -1,15 +1,15 @@
 # shellcheck shell=sh source-path=SCRIPTDIR
-# Runs one command through exec: MARK INPUT TARGET_PID LEDGER COMMAND...
+# Runs one command through exec: MARK INPUT COMMAND...
 #
 # Exec cannot send a signal, and its `Success` does not prove that all output arrived. So this says its PID, marks the
 # end of both streams with the exit code, and stays until the client has those marks and the keeper sends SIGUSR1.
-# It runs nothing before the client's first line, so an exec whose handshake was lost is safe to try again.
+# It runs nothing before the client's first line, `TARGET_PID LEDGER`. So an exec may be opened early, and one whose
+# handshake was lost is safe to try again.
 
-_mark=$1 _input=$2 _ledger=$4
+_mark=$1 _input=$2
 unset SAFEDEBUG_WRAPPER SAFEDEBUG_KEEPER SAFEDEBUG_COMMAND TARGET_PID TARGET_ROOT
-if [ -d "/proc/$3/root/." ]; then export TARGET_PID="$3" TARGET_ROOT="/proc/$3/root"; fi
 [ -z "$SAFEDEBUG_REAPER" ] || export SAFEDEBUG_REAPER SAFEDEBUG_PARENT="$$ $1"
-shift 4
+shift 2
 
 # Our own `Killed` and `Terminated` notes must not get into the command's stderr.
 exec 3>&2 2>/dev/null
@@ -38,8 +38,9 @@ unframe() {
 }
 
 mark "P$$"
-read -r _ || exit 1
+read -r _pid _ledger || exit 1
 [ -z "$_over" ] || exit 1
+if [ -d "/proc/$_pid/root/." ]; then export TARGET_PID="$_pid" TARGET_ROOT="/proc/$_pid/root"; fi
 mark B0
 case $_input in
   none) run "$@" </dev/null ;;

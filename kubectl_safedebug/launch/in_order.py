@@ -101,7 +101,7 @@ def _append_in_order(
     resources: Resources, plan: Plan, pod: Pod, request: Request, deadline: Deadline, notify: Notify
 ) -> None:
     with PodWatch(resources.client, pod, notify) as watch:
-        startup = StartupWatch(resources, watch, deadline, notify)
+        startup = StartupWatch(resources, watch, request, deadline, notify)
         if plan.scout:
             with startup.reporting_failure(plan.scout.name):
                 plan, planned, scout = _start(resources, startup, plan, 0, pod)
@@ -164,7 +164,7 @@ def _await_in_order(
     """The kubelet starts a new pod's containers together. Their commands still start in order."""
     by_name = {container.name: container for container in resources.containers}
     with PodWatch(resources.client, pod, notify) as watch:
-        startup = StartupWatch(resources, watch, deadline, notify)
+        startup = StartupWatch(resources, watch, request, deadline, notify)
         for planned in plan.containers:
             notify(ContainerProgress(planned.name, "adding", planned.spec["image"]))
         # In the kubelet's order, so that each lease is fed while the next image is pulled.

@@ -3,9 +3,9 @@
 from contextlib import suppress
 
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded
-from kubectl_safedebug.base.programs import load_program
 from kubectl_safedebug.base.text import last_lines
 from kubectl_safedebug.containers.live_container import LiveContainer
+from kubectl_safedebug.keeper.shell import ready_command
 from kubectl_safedebug.launch.startup import StartupWatch, sidecar_died
 from kubectl_safedebug.model.events import ContainerProgress
 
@@ -31,8 +31,7 @@ def start(sidecar: LiveContainer, ready: str | None, startup: StartupWatch) -> N
 
 def _is_ready(sidecar: LiveContainer, ready: str, startup: StartupWatch) -> bool:
     """False after a cut. A ready command is run many times anyway, so another round is safe."""
-    program = ["sh", "-c", load_program("kubectl_safedebug.keeper", "ready.sh"), "ready", ready]
-    process = sidecar.start(program, startup.deadline)
+    process = sidecar.start(ready_command(ready), startup.deadline)
     output, grace = b"", None
     try:
         while True:

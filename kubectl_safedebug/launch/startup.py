@@ -1,18 +1,21 @@
 """Waiting for a container to run. The watch is the authority on failure; an early attach only brings success sooner."""
 
-import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import closing, contextmanager
 
-from kubectl_safedebug.base.deadline import Deadline, backoff
+from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
 from kubectl_safedebug.base.text import last_lines
 from kubectl_safedebug.containers.live_container import LiveContainer, may_pass
 from kubectl_safedebug.containers.resources import Resources
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.pod_watch import PodWatch
+from kubectl_safedebug.kube.streams.stream import Stream
+from kubectl_safedebug.launch.early_attach import EarlyAttach, first_command
 from kubectl_safedebug.model.events import ContainerProgress, Notify
 from kubectl_safedebug.model.pod import Pod
+from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.status import kubelet
 from kubectl_safedebug.plan.status.failures import (
     ContainerEnded,
@@ -23,11 +26,8 @@ from kubectl_safedebug.plan.status.failures import (
     start_failure,
     why_ended,
 )
+from kubectl_safedebug.virtual.host import Host
 
-EARLY_PAUSES = (0.12, 0.05, 0.05, 0.08, 0.1, 0.15, 0.2, 0.2, 0.2, 0.25, 0.4, 0.6)
-"""Before each early attach. A container can be reached up to a second before its status says that it runs."""
-LATER_PAUSES = (0.18,) * len(EARLY_PAUSES)
-"""Having just started one container, the kubelet takes up the next only on one of its next two ticks."""
 _TARGET_SECONDS = 15
 _STATUS_SECONDS = 5
 
@@ -35,8 +35,10 @@ _STATUS_SECONDS = 5
 class StartupWatch:
     """One launch's waits, under one deadline."""
 
-    def __init__(self, resources: Resources, watch: PodWatch, deadline: Deadline, notify: Notify) -> None:
-        self._resources, self._watch = resources, watch
+    def __init__(
+        self, resources: Resources, watch: PodWatch, request: Request, deadline: Deadline, notify: Notify
+    ) -> None:
+        self._resources, self._watch, self._request = resources, watch, request
         self._started: list[LiveContainer] = []
         self.deadline, self.notify = deadline, notify
 
@@ -64,10 +66,13 @@ class StartupWatch:
 
     def await_running(self, container: LiveContainer, *, ask_host: bool) -> None:
         """A direct container may also have run to its end."""
-        name, host = container.name, self._resources.host if ask_host else None
-        early = iter(() if container.marks.direct else LATER_PAUSES if self._started else EARLY_PAUSES)
-        late = itertools.chain([0.05], backoff(0.1, 2))
-        next_try, next_host_check = self.deadline.within(next(early, None)), self.deadline.within(1)
+        client, first = self._resources.client, not self._started
+        with closing(EarlyAttach(client, container, self.deadline, self._watch.wake, first=first)) as tries:
+            self._await_running(container, tries, self._resources.host if ask_host else None)
+        self._started.append(container)
+
+    def _await_running(self, container: LiveContainer, tries: EarlyAttach, host: Host | None) -> None:
+        name, next_host_check = container.name, self.deadline.within(1)
         said, pull_error, attach_error, seen_running = "", "", "", False
         while True:
             self.check()
@@ -91,17 +96,15 @@ class StartupWatch:
                 raise self._timeout(container, pod, pull_error or (attach_error if telling else ""))
             if (seen := describe(pod, name)) != said and state != "running":
                 self.notify(ContainerProgress(name, "waiting", said := seen))
-            if next_try.expired or (state == "running" and not seen_running):
-                seen_running = state == "running"
-                if not (attach_error := self._attach(container, pod)):
+            seen_running = state == "running"
+            if answered := tries.take(running=seen_running):
+                if not (attach_error := self._greet(container, pod, answered)):
                     break
-                next_try = self.deadline.within(next(late) if seen_running else next(early, None))
             elif host and next_host_check.expired:
                 host.awaiting(pod, name, self.deadline)
                 next_host_check = self.deadline.within(1)
             else:
-                self._watch.wait(min(next_try.remaining(1), next_host_check.remaining() or 1), self.deadline)
-        self._started.append(container)
+                self._watch.wait(min(tries.pause, next_host_check.remaining() or 1), self.deadline)
 
     def await_target(self, name: str) -> Pod:
         """In a new pod the target starts beside us. One that does not is no reason to fail."""
@@ -121,10 +124,11 @@ class StartupWatch:
                 return
             self.pause(patience.remaining())
 
-    def _attach(self, container: LiveContainer, pod: Pod) -> str:
+    def _greet(self, container: LiveContainer, pod: Pod, attach: Future[Stream]) -> str:
         """What went wrong, if anything."""
         try:
-            container.connect(pod, self.deadline, new=True).on_exit = self._watch.wake
+            first = first_command(container, self._request)
+            container.connect(pod, self.deadline, new=attach.result(), first=first).on_exit = self._watch.wake
         except SafedebugError as error:
             if not may_pass(error):
                 raise

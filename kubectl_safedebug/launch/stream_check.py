@@ -38,7 +38,7 @@ def stream_use(subresource: str, request: Request) -> StreamUse:
         return StreamUse(None, request.stdin or not direct, request.tty and direct, request.container)
     tty = request.tty and not direct
     # The wrapper runs nothing before its first line of input, and a probe sends none.
-    command = wrapped(request.command or ["sh"], "probe", "terminal" if tty else "none", None)
+    command = wrapped(request.command or ["sh"], "probe", "terminal" if tty else "none")
     return StreamUse(tuple(command), True, tty, request.container)
 
 

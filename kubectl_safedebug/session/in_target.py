@@ -64,7 +64,7 @@ class InTarget:
         _, entry = self.enter(Deadline.after(self._request.timeout, self._hooks.cancellation))
         return (
             f"You are in {entry.container}: its files, variables and user. What you change there, you change for it.",
-            f"Its programs come first on PATH, then the debug image's. That image is at {entry.outside('')}.",
+            f"Its programs come first on PATH, then the debug image's. That image is at {entry.debug_root}.",
         )
 
     def _find_way(self, deadline: Deadline) -> tuple[LiveContainer, Entry]:

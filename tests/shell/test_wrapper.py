@@ -3,7 +3,9 @@ import subprocess
 
 import pytest
 
-from kubectl_safedebug.keeper.framing import GO, Mark, MarkFinder, framed, wrapped
+from kubectl_safedebug.keeper.framing import Mark, MarkFinder, framed, go_ahead, wrapped
+
+GO = go_ahead()
 
 
 @pytest.fixture
@@ -13,7 +15,7 @@ def start(environment, tmp_path):
     def begin(command, input="none"):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         started.append(
-            subprocess.Popen(wrapped(command, "nonce", input, None), env=environment, cwd=tmp_path, bufsize=0, **pipes)
+            subprocess.Popen(wrapped(command, "nonce", input), env=environment, cwd=tmp_path, bufsize=0, **pipes)
         )
         return started[-1]
 

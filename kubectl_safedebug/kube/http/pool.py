@@ -31,7 +31,7 @@ class _Spare:
 
     def discard(self) -> None:
         self.call.abandon()
-        self.connection.add_done_callback(lambda done: done.exception() or done.result().close())
+        self.connection.add_done_callback(lambda done: None if done.exception() else done.result().close())
 
 
 class ConnectionPool:

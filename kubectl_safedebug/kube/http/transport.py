@@ -3,6 +3,7 @@
 import http.client
 import json
 import logging
+import math
 import re
 import socket
 import threading
@@ -68,6 +69,8 @@ class Transport:
         self.connector, self._credentials, self._notify = connector, credentials, notify
         self._lock = threading.Lock()
         self.pool = ConnectionPool(connector)
+        self.round_trip = 0.0
+        """The seconds of the quickest request so far."""
         self._warned: set[str] = set()
 
     def fetch(self, request: Request, deadline: Deadline, timeout: float | None) -> bytes:
@@ -153,6 +156,7 @@ class Transport:
             with self._translating(call):
                 answer = call.run(lambda: send(identity, call), deadline)
             outcome = str(answer.status)
+            self.round_trip = min(self.round_trip or math.inf, time.monotonic() - started)
             return answer
         except ConnectionLost as error:
             log.debug("%s", error.message)

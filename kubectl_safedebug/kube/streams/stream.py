@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from typing import Protocol, TypeVar
 
 from kubectl_safedebug.base.deadline import Deadline
@@ -59,6 +60,10 @@ def open_attach(
 ) -> Stream:
     wanted = StreamRequest(namespace, pod_name, container, None, stdin, tty)
     return with_transport(client, wanted, lambda opener: opener(client, wanted, deadline))
+
+
+def close_when_open(opening: Future[Stream]) -> None:
+    opening.add_done_callback(lambda done: None if done.exception() else done.result().close())
 
 
 def uses_kubectl(client: Client, namespace: str, subresource: str) -> bool:

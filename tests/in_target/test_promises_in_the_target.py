@@ -1,0 +1,98 @@
+"""In the target we share the application's cgroup and mounts. Our work still ends, and keeps to the budget."""
+
+import pytest
+
+from tests.budget.shops import HARMS, IDENTITY, MIB, Shop
+from tests.support.cluster import images
+from tests.support.errors import failure
+from tests.support.waiting import wait_until
+
+_RUNNING = (
+    "import glob; stats = [open(each).read() for each in glob.glob('/proc/[0-9]*/stat')]; "
+    "print(*[each.split()[1] for each in stats if each.rpartition(')')[2].split()[0] != 'Z'])"
+)
+DAEMONS = "setsid sleep 601 >/dev/null 2>&1 & (trap '' TERM HUP; env -i setsid tail -f /dev/null >/dev/null 2>&1 &)"
+
+
+def ours_in(shop):
+    return [name for name in shop.python(_RUNNING).split() if name != "(python3)"]
+
+
+@pytest.fixture(scope="module")
+def shop(cluster, module_namespace):
+    """A second container without limits leaves the pod none, so only the target's own can bind."""
+    volumes = [
+        {"name": "memory", "emptyDir": {"medium": "Memory"}},
+        {"name": "disk", "emptyDir": {"sizeLimit": "80Mi"}},
+    ]
+    mounts = [{"name": each["name"], "mountPath": f"/{each['name']}"} for each in volumes]
+    free = {"name": "free", "image": images.busybox, "command": ["true"], "securityContext": IDENTITY}
+    return Shop.open(
+        cluster,
+        module_namespace,
+        holds=350,
+        memory="512Mi",
+        cpu="1",
+        container={"volumeMounts": mounts},
+        volumes=volumes,
+        initContainers=[free],
+    )
+
+
+def test_daemons_end_after_kill_9_of_the_client(cli, shop):
+    line = f"{DAEMONS}; echo started; sleep 602"
+    running = cli.start(*shop.arguments, "--in-target", "--image", images.tools, "--lease=4s", "--", "sh", "-c", line)
+    running.wait_for("started")
+    wait_until(lambda: "(tail)" in ours_in(shop), "the daemon to show")
+    running.process.kill()
+    wait_until(lambda: not ours_in(shop), lambda: f"the end of {ours_in(shop)}")
+    shop.assert_unharmed()
+
+
+def test_daemons_end_when_the_keeper_itself_is_killed(session_of, shop):
+    with session_of(shop, in_target=True) as session:
+        session.run(DAEMONS, container="target")
+        wait_until(lambda: "(tail)" in ours_in(shop), "the daemon to show")
+        shop.python(
+            "import glob, os\n"
+            "names = [each for each in glob.glob('/proc/[0-9]*/cmdline') if 'g-' + 'keeper' in open(each).read()]\n"
+            "for each in names: os.kill(int(each.split('/')[2]), 19)\n"
+            "for each in names: os.kill(int(each.split('/')[2]), 9)"
+        )
+        wait_until(lambda: not ours_in(shop), lambda: f"the end of {ours_in(shop)}")
+    shop.assert_unharmed()
+
+
+def test_workers_that_the_application_starts_meanwhile_are_left_alone(cli, make_pod, session_of):
+    pod = make_pod(container={"image": images.nginx, "securityContext": {"runAsUser": 0, "runAsGroup": 0}})
+    workers = "cat /proc/1/task/1/children"
+    line = (
+        f"until [ -s /tmp/nginx.pid ]; do sleep 0.1; done; nginx -e stderr -T | grep server_name >&2; "
+        f"old=$({workers}); "
+        f'nginx -e stderr -s reload; until new=$({workers}); [ -n "$new" ] && ! echo " $new" | grep -q " $old"; '
+        f"do sleep 0.1; done; echo $new; {DAEMONS}"
+    )
+    done = cli.run(*pod.arguments, "--in-target", "--image", images.tools, "--", "sh", "-c", line)
+    assert (done.code, "shop.test" in done.err) == (0, True), done
+    with session_of(pod) as session:
+        assert session.run(workers).stdout.split() == done.stdout.split()
+        assert b"tail" not in session.run(["ps"]).stdout
+
+
+def test_memory_files_and_cpu_count_against_a_budget_from_the_targets_own_limits(session_of, shop):
+    fill = "for i in $(seq 60); do dd if=/dev/zero of=/{0}/$i bs=1M count=5; done; sleep 600".format
+    with session_of(shop, in_target=True, image=images.tools) as session:
+        budget = session.outcome().budget
+        assert (50 * MIB < budget.memory < 72 * MIB, budget.disk, budget.cpu) == (True, 20 * MIB, 0.25)
+        assert session.run(HARMS["one large allocation"], container="target").exit_code == 1
+        for line in (HARMS["many small allocations"], fill("memory")):
+            error = failure(session.run, line, container="target", timeout=60)
+            assert (error.code, "the memory budget" in error.message) == ("over-budget", True), error
+        assert session.run("rm /memory/*", container="target").exit_code == 0
+    with session_of(shop, in_target=True) as session:
+        burn = "from time import *\nend = time() + 4\nwhile time() < end: pass\nprint(process_time())"
+        assert float(session.run(["python3", "-c", burn], container="target").stdout) < 1.6
+        error = failure(session.run, fill("disk"), container="target", timeout=60)
+        assert (error.code, "the disk budget" in error.message) == ("over-budget", True), error
+        assert session.run("rm /disk/*", container="target").exit_code == 0
+    shop.assert_unharmed()
