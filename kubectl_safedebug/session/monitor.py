@@ -6,16 +6,19 @@ import time
 from functools import partial
 
 from kubectl_safedebug.base.background import in_background
-from kubectl_safedebug.base.deadline import Cancellation
+from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.durations import format_duration
 from kubectl_safedebug.base.errors import DeadlineExceeded
 from kubectl_safedebug.base.text import last_lines
+from kubectl_safedebug.containers.keeper_link import KeeperLink
 from kubectl_safedebug.containers.live_container import LiveContainer
 from kubectl_safedebug.containers.resources import Resources
 from kubectl_safedebug.launch.budget import refused_allocation
 from kubectl_safedebug.model.events import Caution, Notice, Notify
 from kubectl_safedebug.plan.status.target_view import why_unreadable
 
+_SIGNALLED = 128
+_ANSWER_SECONDS = 30
 WARNING_SECONDS = 600
 COPY_SECONDS = 60
 """Kept for the final copy, since the TTL takes the files with it."""
@@ -76,7 +79,20 @@ class Monitor:
             return
         if link.over:
             self._notify(Caution(f"Sidecar {sidecar.marks.name} has ended, and its files are gone."))
-        elif link.exited:
+        elif (link.exited or 0) > _SIGNALLED:
+            in_background(partial(self._command_killed, sidecar, link))
+        else:
+            self._command_ended(sidecar, link)
+
+    def _command_killed(self, sidecar: LiveContainer, link: KeeperLink) -> None:
+        """A keeper that leaves, as at the end of its lease, ends its command first."""
+        if link.ask("ping", "-", Deadline.after(_ANSWER_SECONDS, self._stopped)) is not None:
+            self._command_ended(sidecar, link)
+        elif link.last_word not in ("ttl", "stop"):
+            self._notify(Caution(f"Sidecar {sidecar.marks.name} has ended, and its files are gone."))
+
+    def _command_ended(self, sidecar: LiveContainer, link: KeeperLink) -> None:
+        if link.exited:
             said = f" Its last output:\n{last_lines(link.output, 3)}" if link.output.strip() else ""
             self._notify(Caution(f"The command of sidecar {sidecar.marks.name} exited with {link.exited}.{said}"))
         else:

@@ -115,7 +115,8 @@ class Session:
             if isinstance(each, SafedebugError) and not (self._request.resume or resources.deleted):
                 each.added = tuple(container.name for container in resources.added)
         for failure in failures[0 if error else 1 :]:
-            self._hooks.notify(Caution(f"{failure.message} {failure.fix}"))
+            if failure.message != getattr(error, "message", None):
+                self._hooks.notify(Caution(f"{failure.message} {failure.fix}"))
         if failures and not error:
             raise failures[0]
 
@@ -248,6 +249,7 @@ class Session:
             steps=tuple(self._steps),
             budget=self._resources.budget,
             application=self._review.result,
+            uncollected=tuple(self._files.uncollected),
         )
 
     def _open(self) -> None:

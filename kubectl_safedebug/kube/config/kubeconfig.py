@@ -86,33 +86,13 @@ def _parse(content: bytes, path: str) -> Json:
     try:
         document = json.loads(content)
     except (ValueError, RecursionError):
-        document = _parse_yaml(content, path)
+        from kubectl_safedebug.kube.config.yaml_text import parse_yaml
+
+        document = parse_yaml(content, path)
     _check(document, _CONFIG, "", path)
     if document and document.get("kind") not in (None, "", "Config"):
         raise BadConfig(f"{path} is not a kubeconfig: its kind is not Config.")
     return document or {}
-
-
-def _parse_yaml(content: bytes, path: str) -> Any:
-    import yaml
-
-    # Dates and numbers stay text, as a context called 2024-01-01 must.
-    base = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    resolvers = {
-        first: [(tag, pattern) for tag, pattern in known if tag.endswith((":null", ":bool", ":merge"))]
-        for first, known in base.yaml_implicit_resolvers.items()
-    }
-    # Python's own YAML writer leaves these tags, and kubectl takes what they mark for text.
-    as_text = {
-        "tag:yaml.org,2002:binary": lambda loader, node: loader.construct_yaml_binary(node).decode(errors="replace"),
-        None: lambda loader, node: loader.construct_scalar(node),
-    }
-    settings = {"yaml_implicit_resolvers": resolvers, "yaml_constructors": base.yaml_constructors | as_text}
-    try:
-        return next(yaml.load_all(content, type("Loader", (base,), settings)), None)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        raise BadConfig(f"{path} is not valid YAML" + (f", at line {mark.line + 1}." if mark else ".")) from None
 
 
 def _check(value: Any, shape: Any, where: str, path: str) -> None:
