@@ -3,15 +3,16 @@
 import re
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cached_property, partial
 
 from kubectl_safedebug.base.deadline import Deadline, backoff
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError, UsageError
+from kubectl_safedebug.base.process import STDOUT
 from kubectl_safedebug.containers.early_exec import ComingCommand, EarlyExec
 from kubectl_safedebug.containers.keeper_link import KeeperLink
 from kubectl_safedebug.containers.remote_command import RemoteCommand, new_nonce
-from kubectl_safedebug.keeper.framing import Entry, Input, go_ahead, wrapped
+from kubectl_safedebug.keeper.framing import Entry, Input, go_ahead, provoking, wrapped
 from kubectl_safedebug.keeper.marks import Marks
 from kubectl_safedebug.keeper.messages import Allowance
 from kubectl_safedebug.keeper.own_image import launcher
@@ -22,6 +23,7 @@ from kubectl_safedebug.kube.errors import ApiError
 from kubectl_safedebug.kube.streams.stream import Stream, open_exec
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.plan.budget import ContainerBudget, over_budget
+from kubectl_safedebug.plan.status import kubelet
 from kubectl_safedebug.plan.status.failures import ContainerEnded, why_ended
 from kubectl_safedebug.plan.status.target_view import TargetView, target_locator
 
@@ -209,7 +211,7 @@ class LiveContainer:
                 now = pods.reread(self._client, self.pod, patience)
                 self.last_seen = now or self.last_seen
             except (ConnectionLost, DeadlineExceeded, ApiError):
-                return why_ended(self.pod, self.pod, self.name, self.marks, word)
+                return vague or why_ended(self.pod, self.pod, self.name, self.marks, word)
             error = why_ended(self.pod, now, self.name, self.marks, word)
             if error and (not isinstance(error, ContainerEnded) or not self.marks.target):
                 return error
@@ -247,18 +249,35 @@ class LiveContainer:
         try:
             if terminal:
                 process.resize(*terminal)
-            process.await_wrapper(deadline)
+            wrapper = process.await_wrapper(deadline)
         except BaseException:
             process.close()
             raise
+        stream, nonce = opened
+        stream.silence.provoke = partial(self._provoke, provoking(wrapper, nonce, entry), entry)
         return process
+
+    def _provoke(self, command: Sequence[str], entry: Entry | None, deadline: Deadline) -> bool:
+        with closing(self._open_stream(command, entry, deadline, stdin=False, tty=False)) as stream:
+            while item := stream.read(deadline):
+                if item[0] == STDOUT:
+                    return True
+            if kubelet.is_unreachable(stream.failure):
+                raise ConnectionLost(stream.failure, kubelet.node_advice(self.pod))
+        return False
 
     def _open_exec(
         self, command: Sequence[str], nonce: str, input: Input, entry: Entry | None, deadline: Deadline
     ) -> Stream:
-        pod, container, tty = self.pod, entry.container if entry else self.name, input == "terminal"
-        words = [*launcher(pod.container(container) or {}), *wrapped(command, nonce, input, entry)]
-        return open_exec(self._client, pod.namespace, pod.name, container, words, deadline, stdin=True, tty=tty)
+        words = wrapped(command, nonce, input, entry)
+        return self._open_stream(words, entry, deadline, stdin=True, tty=input == "terminal")
+
+    def _open_stream(
+        self, command: Sequence[str], entry: Entry | None, deadline: Deadline, *, stdin: bool, tty: bool
+    ) -> Stream:
+        pod, container = self.pod, entry.container if entry else self.name
+        words = [*launcher(pod.container(container) or {}), *command]
+        return open_exec(self._client, pod.namespace, pod.name, container, words, deadline, stdin=stdin, tty=tty)
 
     def _open_early(self, coming: ComingCommand | None, can_close_stdin: bool, deadline: Deadline) -> None:
         if coming:

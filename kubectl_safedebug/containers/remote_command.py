@@ -56,12 +56,13 @@ class RemoteCommand:
         self.closed = False
         self.exit_code: int | None = None
 
-    def await_wrapper(self, deadline: Deadline) -> None:
-        """Nothing has run yet, so after a failure here another exec is safe."""
+    def await_wrapper(self, deadline: Deadline) -> int:
+        """Returns its PID. Nothing has run yet, so after a failure here another exec is safe."""
         while self._wrapper is None:
             if not self._receive(deadline):
                 said = self._stream.failure or last_lines(b"".join(data for _, data in self._output), 3)
                 raise ConnectionLost(f"Exec failed: {said or 'the stream ended'}", "Try again.")
+        return self._wrapper
 
     def begin(self, go_ahead: bytes, deadline: Deadline) -> None:
         self._link.tell("run", self._wrapper)

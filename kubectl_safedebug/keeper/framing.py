@@ -75,6 +75,10 @@ def _booted(shell: str, program: str, *arguments: object) -> list[str]:
     return [shell, "-c", _BOOT.format(shell=shlex.quote(shell)), program, *map(str, arguments)]
 
 
+def provoking(wrapper: int, nonce: str, entry: Entry | None) -> list[str]:
+    return [entry.shell if entry else "sh", "-c", load_program(__package__, "provoke.sh"), "sh", str(wrapper), nonce]
+
+
 def framed(data: bytes) -> bytes:
     """One counted piece of input. An empty one ends it."""
     return b"%d\n%b" % (len(data), data)

@@ -2,7 +2,8 @@
 
 from kubectl_safedebug.base.programs import load_program
 
-_PROMPT = """PS1="$1"' $PWD \\$ '; export PS1"""
+# dash shows `\$` as $ to root too, and the image may have no `id`.
+_PROMPT = """PS1="$1"' $PWD \\$ '; [ -O /proc ] && PS1="$1"' $PWD # '; export PS1"""
 # bash's start-up files set a prompt of their own, and this is run after them.
 _AFTER_BASHRC = (
     """export SAFEDEBUG_PS1="$PS1" PROMPT_COMMAND='PS1=$SAFEDEBUG_PS1; unset PROMPT_COMMAND SAFEDEBUG_PS1'"""

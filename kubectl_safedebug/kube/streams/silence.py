@@ -1,8 +1,8 @@
 """Telling a dead peer from a quiet one, for a stream that is pinged."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded
@@ -13,6 +13,7 @@ PING_EVERY = 5
 CLOSED_BY_US = "we closed it"
 _DEAD_AFTER = 22
 _PROBE_TIMEOUT = 5
+_PROVOKE_TIMEOUT = 10
 _DEAD_AFTER_WITH_INPUT_QUEUED = 300
 _ROOM = 60 << 10
 """So much input fits into a pipe on the node, whether or not it is read. A keeper's program must stay below it."""
@@ -27,12 +28,16 @@ class Silence:
         self._client = client
         self._received = 0
         self._seconds = 0.0
-        self._next_verdict = _DEAD_AFTER
+        self._next_verdict = float(_DEAD_AFTER)
+        self._provoked = False
+        self.provoke: Callable[[Deadline], bool] = lambda _: False
+        """Makes the peer send something, by way of another connection. False if it cannot."""
 
     def news(self, received: int) -> int:
         """Takes the bytes so far, and returns how many of them are new."""
         if count := received - self._received:
             self._received, self._seconds, self._next_verdict = received, 0, _DEAD_AFTER
+            self._provoked = False
         return count
 
     @property
@@ -52,6 +57,16 @@ class Silence:
         """Pings queue behind input, so a command that does not read its input looks just like a dead peer."""
         if written < _ROOM or unanswered < _TRICKLE:
             return f"it answered no ping for {self._seconds:.0f} s"
+        if self._provoked:
+            return f"it answered no ping for {self._seconds:.0f} s, and what the pod then sent did not arrive"
+        try:
+            with suppress(ApiError):
+                self._provoked = self.provoke(Deadline.after(_PROVOKE_TIMEOUT, deadline.cancellation))
+        except (ConnectionLost, DeadlineExceeded):
+            return "the pod no longer answers"
+        if self._provoked:
+            self._next_verdict = self._seconds + _PROBE_TIMEOUT
+            return ""
         if self._seconds >= _DEAD_AFTER_WITH_INPUT_QUEUED:
             return f"it took no input and answered no ping for {self._seconds:.0f} s"
         if not self._server_answers(Deadline.after(_PROBE_TIMEOUT, deadline.cancellation)):

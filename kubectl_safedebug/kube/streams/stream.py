@@ -11,6 +11,7 @@ from kubectl_safedebug.base.process import Channel
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import Busy, Forbidden
 from kubectl_safedebug.kube.streams.handshake import StreamRequest
+from kubectl_safedebug.kube.streams.silence import Silence
 from kubectl_safedebug.kube.streams.status import NoKubectl, UpgradeRefused
 from kubectl_safedebug.kube.streams.websocket_stream import open_websocket
 from kubectl_safedebug.model.events import Notice
@@ -23,6 +24,8 @@ class Stream(Channel, Protocol):
 
     `read` raises an ApiError where a gateway accepts the stream, and then refuses inside it.
     """
+
+    silence: Silence
 
     @property
     def can_close_stdin(self) -> bool:

@@ -46,7 +46,7 @@ class WebSocketStream:
         self._output: deque[tuple[int, list[memoryview]]] = deque()
         self._status = b""
         self._written = 0
-        self._silence = Silence(client)
+        self.silence = Silence(client)
         threading.Thread(target=self._ping, name="safedebug-ping", daemon=True).start()
 
     def read(self, deadline: Deadline) -> tuple[int, bytes] | None:
@@ -115,15 +115,15 @@ class WebSocketStream:
                 self.close()
 
     def _wait(self, deadline: Deadline) -> None:
-        if self._silence.news(self._websocket.received) >= _BULK:
+        if self.silence.news(self._websocket.received) >= _BULK:
             # Letting data gather costs less than waking for each frame. Keystrokes never come here.
             time.sleep(deadline.remaining(_GATHER))
-        elif self._silence.too_long:
+        elif self.silence.too_long:
             unanswered = self._written - int.from_bytes(self._websocket.last_pong[:8])
-            if why := self._silence.why_dead(deadline, written=self._written, unanswered=unanswered):
+            if why := self.silence.why_dead(deadline, written=self._written, unanswered=unanswered):
                 self._lose(why)
         else:
-            with self._silence.waiting(deadline) as seconds, deadline.cancellation.waking(self._websocket.wake):
+            with self.silence.waiting(deadline) as seconds, deadline.cancellation.waking(self._websocket.wake):
                 self._websocket.await_data(seconds)
 
     def _lose(self, why: str) -> None:

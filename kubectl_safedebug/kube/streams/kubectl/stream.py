@@ -57,7 +57,7 @@ class KubectlStream:
         self._client, self._wanted, self._kubectl = client, wanted, kubectl
         self._changed = threading.Condition()
         self._writing = threading.Lock()
-        self._silence = Silence(client)
+        self.silence = Silence(client)
         self._output: deque[tuple[int, bytes]] = deque()
         self._arrived = Counter[int]()
         self._written = 0
@@ -149,13 +149,13 @@ class KubectlStream:
             return condition()
 
     def _wait(self, deadline: Deadline) -> None:
-        self._silence.news(self._relay.received)
-        if self._silence.too_long:
+        self.silence.news(self._relay.received)
+        if self.silence.too_long:
             unanswered = self._relay.unconfirmed_input
-            if why := self._silence.why_dead(deadline, written=self._written, unanswered=unanswered):
+            if why := self.silence.why_dead(deadline, written=self._written, unanswered=unanswered):
                 self._lose(why)
             return
-        with self._silence.waiting(deadline) as seconds:
+        with self.silence.waiting(deadline) as seconds:
             self._await(lambda: bool(self._output or self._lost) or self._complete(), deadline.within(seconds))
 
     def _wake(self) -> None:
