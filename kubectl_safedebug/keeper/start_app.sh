@@ -10,6 +10,7 @@ if [ -z "$_known$*" ]; then
   exit 125
 fi
 cd "${SAFEDEBUG_APP_DIR:-.}" || exit 125
+[ -z "$SAFEDEBUG_PRELOAD" ] || export LD_PRELOAD="${LD_PRELOAD:-$SAFEDEBUG_PRELOAD}"
 case $PATH in *":$_folder/bin"*) PATH=${PATH%%":$_folder/bin"*}${PATH#*":$_folder/bin"} ;; esac
 
 # As the runtime would find it. The shell would also take a builtin, or an applet of busybox.

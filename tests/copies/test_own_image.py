@@ -52,11 +52,12 @@ def test_a_distroless_application_can_be_watched_failing_changed_and_started_aga
     ids=["python", "java"],
 )
 def test_a_runtime_starts_with_its_own_libraries_and_without_our_tools(cli, locked_pod, image, shown):
-    pod = locked_pod(getattr(images, image))
-    look = "grep -c safedebug /proc/$!/maps; tr '\\0' '\\n' </proc/$!/environ | grep -c '^LD_\\|^PATH=.*safedebug'"
+    pod = locked_pod(getattr(images, image), env=[{"name": "LD_PRELOAD", "value": "/theirs.so"}])
+    look = "grep -c safedebug /proc/$!/maps; tr '\\0' '\\n' </proc/$!/environ | grep '^LD_P\\|^LD_.*safedebug\\|^PATH=.*safedebug'"
     line = f"start-app --show; {SERVE}; {look}; tr '\\0' ' ' </proc/$!/cmdline"
     done = cli.run(*pod.arguments, *ENTER, "--", "sh", "-c", line, env=DYNAMIC_TOOLS)
-    assert (done.code, done.out) == (0, f"{shown}\n0\n0\n{shown} "), done
+    assert (done.code, done.out) == (0, f"{shown}\n0\nLD_PRELOAD=/theirs.so\n{shown} "), done
+    assert "theirs.so" not in done.err
     assert pods_in(pod) == ["web"]
 
 

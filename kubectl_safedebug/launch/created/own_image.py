@@ -33,12 +33,15 @@ def start_copy(
 ) -> None:
     """`start` creates a plan's pod and waits for its containers."""
     own = own_image.entered(plan, original)
-    if own and shell_of(own.spec):
-        _start_in_own_image(resources, plan, own, original, request, deadline, start)
-    else:
-        start(plan)
-    if resources.owns_pod:
-        watch_application(resources, original)
+    try:
+        if own and shell_of(own.spec):
+            _start_in_own_image(resources, plan, own, original, request, deadline, start)
+        else:
+            start(plan)
+    finally:
+        # The application's end may also be why we could not start.
+        if resources.owns_pod and not deadline.cancellation.cancelled:
+            watch_application(resources, original)
 
 
 def _start_in_own_image(

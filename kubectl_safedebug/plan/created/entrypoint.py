@@ -59,9 +59,10 @@ def entrypoint_in(program: str, message: str) -> list[str] | None:
 
 def _pod(copy: Pod, original: Pod, name: str, part: str, env: Json, fields: Json, more: Json) -> Json:
     session, own = copy.labels[SESSION_LABEL], copy.container(name) or {}
-    container = {
+    container: Json = {
         "name": CONTAINER,
-        **{key: own[key] for key in ("image", "imagePullPolicy") if key in own},
+        "image": own.get("image"),
+        "imagePullPolicy": own.get("imagePullPolicy"),
         **({"args": [ARGUMENTS]} if (original.container(name) or {}).get("args") else {}),
         "env": [{"name": key, "value": value} for key, value in (env | {"PATH": _EMPTY}).items()],
         "workingDir": _EMPTY,

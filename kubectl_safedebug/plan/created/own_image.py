@@ -19,6 +19,7 @@ from kubectl_safedebug.plan.security import SPARE_UID, profile_context
 
 MOUNT = {"name": "safedebug-files", "mountPath": FOLDER}
 _TOOLS_ROOM = 2048 * MI
+_PRELOAD = "SAFEDEBUG_PRELOAD"
 _INHERITED = ("runAsGroup", "seLinuxOptions", "appArmorProfile")
 
 
@@ -64,7 +65,10 @@ def with_start_app(plan: Plan, original: Pod, container: PlannedContainer) -> Pl
 
 def with_tools(plan: Plan, container: PlannedContainer, request: Request) -> list[Plan]:
     """Candidates for a plan that has `start-app`."""
-    plan = _started_by(plan, container, TOOLS_SHELL, _TOOLS_ROOM)
+    # A library made for the application's libc could keep every tool from starting. `start-app` gives it back.
+    env = [each | {"name": _PRELOAD} if each["name"] == "LD_PRELOAD" else each for each in container.spec["env"]]
+    env += [{"name": "LD_PRELOAD", "value": ""}] if env != container.spec["env"] else []
+    plan = _started_by(plan, replace(container, spec=container.spec | {"env": env}), TOOLS_SHELL, _TOOLS_ROOM)
     pod = Pod(plan.manifest or {})
     tools = tools_container(pod, container.name, request)
     variants = [tools]
