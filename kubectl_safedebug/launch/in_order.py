@@ -52,7 +52,7 @@ def launch(resources: Resources, chosen: ChosenPod, request: Request, hooks: Hoo
             start(resources, plan, pod, request, deadline, notify)
 
     if request.copy_to and plan.containers:
-        from kubectl_safedebug.launch.created.own_image import start_copy
+        from kubectl_safedebug.launch.created.start import start_copy
 
         start_copy(resources, plan, preflight.pod, request, deadline, carry_out)
     else:
@@ -75,7 +75,7 @@ def _create_pod(
     deadline.raise_if_cancelled()
     if plan.replaces:
         pods.delete_pod(client, original, deadline)
-        notify(Notice(f"Deleted pod {original.name}. {pod.name} stays in its place."))
+        notify(Notice(f"Pod {original.name} is being deleted. {pod.name} stays in its place."))
     if plan.ephemeral and plan.containers:
         pod = resources.pod = await_started(client, pod, request._replace(no_target=True), deadline, notify)
         _inspect_own_pod(resources, plan, pod, request, deadline, notify)

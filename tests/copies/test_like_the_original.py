@@ -9,7 +9,7 @@ import pytest
 from lab.keys import write_keys
 from tests.copies import injector
 from tests.support.cluster import images, rule
-from tests.support.pods import LivePod, idler, pod_spec
+from tests.support.pods import RESTRICTED, LivePod, idler, pod_spec
 from tests.support.waiting import wait_until
 
 COPY = ("--copy-to", "copy")
@@ -75,9 +75,12 @@ def test_a_quota_is_met_and_the_same_name_works_again_while_the_last_copy_ends(c
     assert "is being deleted" in done.err or ("Deleted pod copy" in done.err and not exists(copy_of(pod)))
 
 
-def test_an_application_that_must_be_pid_1_is_pointed_to_the_option_that_lets_it(cli, make_pod):
+@pytest.mark.parametrize("scouted", [False, True])
+def test_an_application_that_must_be_pid_1_is_pointed_to_the_option_for_that(cli, make_pod, make_namespace, scouted):
     line = "[ $$$$ = 1 ] || { echo cannot run so; exit 100; }; exec httpd -f -p 8080 -h /www"
-    pod = make_pod(container={"command": ["sh", "-c", line]})
+    context = {"securityContext": RESTRICTED} if scouted else {}
+    namespace = make_namespace("restricted" if scouted else None)
+    pod = make_pod(namespace=namespace, container={"command": ["sh", "-c", line], **context})
     done = cli.run(*pod.arguments, *COPY, "-q", "--", "true")
     assert (done.code, done.err.count("exit code 100")) == (0, 1), done
     assert "--share-processes=false" in done.err and "cannot run so" in done.err

@@ -53,7 +53,7 @@ def test_a_distroless_application_can_be_watched_failing_changed_and_started_aga
 )
 def test_a_runtime_starts_with_its_own_libraries_and_without_our_tools(cli, locked_pod, image, shown):
     pod = locked_pod(getattr(images, image), env=[{"name": "LD_PRELOAD", "value": "/theirs.so"}])
-    look = "grep -c safedebug /proc/$!/maps; tr '\\0' '\\n' </proc/$!/environ | grep '^LD_P\\|^LD_.*safedebug\\|^PATH=.*safedebug'"
+    look = "grep -c safedebug /proc/$!/maps; tr '\\0' '\\n' </proc/$!/environ | grep -E '^(LD_P|(LD_|PATH).*safedebug)'"
     line = f"start-app --show; {SERVE}; {look}; tr '\\0' ' ' </proc/$!/cmdline"
     done = cli.run(*pod.arguments, *ENTER, "--", "sh", "-c", line, env=DYNAMIC_TOOLS)
     assert (done.code, done.out) == (0, f"{shown}\n0\nLD_PRELOAD=/theirs.so\n{shown} "), done

@@ -28,8 +28,7 @@ QUOTA_LAG = 5
 def admit_copy(
     client: Client, candidates: Sequence[Plan], dry_run: DryRun, original: Pod, request: Request, deadline: Deadline
 ) -> Admitted:
-    other_node = not host_ports.needs_another_node(original) or _has_other_node(client, original, deadline)
-    plain = [host_ports.with_free_ports(each, original, request, other_node=other_node) for each in candidates]
+    plain = with_free_ports(client, candidates, original, request, deadline)
     richer = [
         own_image.with_start_app(each, original, own) for each in plain if (own := own_image.entered(each, original))
     ]
@@ -37,6 +36,13 @@ def admit_copy(
         client.notify(Notice(text))
     waited = _await_free_name(client, plain[0], deadline)
     return admit_new_pod([*richer, *plain], dry_run, original, request, deadline.within(QUOTA_LAG * waited))
+
+
+def with_free_ports(
+    client: Client, candidates: Sequence[Plan], original: Pod, request: Request, deadline: Deadline
+) -> list[Plan]:
+    other_node = not host_ports.needs_another_node(original) or _has_other_node(client, original, deadline)
+    return [host_ports.with_free_ports(each, original, request, other_node=other_node) for each in candidates]
 
 
 def admit_new_pod(

@@ -17,22 +17,23 @@ _SECONDS = 3
 _PID_1 = re.compile(rb"\bpid[ =]?1\b", re.IGNORECASE)
 
 
-def watch_application(resources: Resources, original: Pod) -> None:
-    """Looks now, and again at the end."""
-    told: set[str] = set()
-    _tell(resources, original, told)
-    resources.cleanup.callback(_tell, resources, original, told)
+class ApplicationWatch:
+    def __init__(self, resources: Resources, original: Pod) -> None:
+        self._resources, self._original = resources, original
+        self.failed: set[str] = set()
 
-
-def _tell(resources: Resources, original: Pod, told: set[str]) -> None:
-    if resources.interrupted:
-        return
-    with suppress(SafedebugError):
-        pod = _settled(resources, told)
-        for name in (each["name"] for each in pod.containers if not read_marks(each)) if pod else ():
-            if pod and name not in told and not pod.deleting and last_end(pod, name).get("exitCode"):
-                told.add(name)
-                resources.notify(Caution(_failure(resources, original, pod, name)))
+    def look(self) -> None:
+        """Each container's failure is told once."""
+        resources = self._resources
+        if resources.interrupted or not resources.owns_pod:
+            return
+        with suppress(SafedebugError):
+            if (pod := _settled(resources, self.failed)) is None or pod.deleting:
+                return
+            for name in (each["name"] for each in pod.containers if not read_marks(each)):
+                if name not in self.failed and last_end(pod, name).get("exitCode"):
+                    self.failed.add(name)
+                    resources.notify(Caution(_failure(resources, self._original, pod, name)))
 
 
 def _settled(resources: Resources, told: set[str]) -> Pod | None:

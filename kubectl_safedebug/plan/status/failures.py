@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
-from kubectl_safedebug.keeper.marks import REPLACES_ANNOTATION, SESSION_LABEL, Marks
+from kubectl_safedebug.keeper.marks import REPLACES_ANNOTATION, SESSION_LABEL, Marks, read_marks
 from kubectl_safedebug.keeper.own_image import TOOLS_CONTAINER
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.plan.budget import COPY_INSTEAD, ways_on
@@ -97,7 +97,10 @@ def pod_failure(pod: Pod, gone: bool) -> SafedebugError | None:
                 f"With --copy-to, skip it with --keep-init-containers=false, or enter it with -c {container['name']}.",
             )
     end = "was evicted" if pod.status.get("reason") == "Evicted" else "has finished"
-    return PodFinished(f"Pod {pod.name} {end}: {why}", "Debug a copy with --copy-to NAME.")
+    fix = "Debug a copy with --copy-to NAME."
+    if SESSION_LABEL in pod.labels and not (pod.status.get("reason") or any(map(read_marks, pod.containers))):
+        fix = "A copy ends with its application. For a shell in that one's place, add -c CONTAINER."
+    return PodFinished(f"Pod {pod.name} {end}: {why}", fix)
 
 
 def start_failure(pod: Pod, name: str, marks: Marks | None, pull_error: str = "") -> SafedebugError | None:
