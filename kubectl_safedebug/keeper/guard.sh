@@ -125,7 +125,7 @@ measure_disk() {
 # Walking the files costs much, so between two walks our dirty pages stand in for what was written.
 # An emptyDir may be in memory, whatever its medium says, and then its pages are shared ones.
 check_disk() {
-  _value=$((_own_dirty + _own_shared - _target_files + _target_written))
+  _value=$((_own_dirty + _own_shared + _target_written))
   _written=$((_written + (_value > _was_dirty ? _value - _was_dirty : 0))) _was_dirty=$_value
   _stored=$((_measured + _written + _logged))
   if [ $((_stored + _their_disk)) -gt "$_disk_max" ] && [ "$_stored" -gt $((_disk_spared + 256)) ]; then

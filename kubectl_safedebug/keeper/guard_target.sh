@@ -64,7 +64,8 @@ guard_the_target() {
   _target_cgroup=$_cgroup _own_counter=target
   read_own_memory() { read_target_memory; }
   read_own_cpu() { read_target_cpu; }
-  read_disk() { _sum=$_target_written; }
+  # A file in memory may lie in an emptyDir with a size limit.
+  read_disk() { _sum=$((_target_written + _target_files)); }
   each_volume() { :; }
   find_application() {
     _target=$1 _app_cgroup=$_target_cgroup _app_counter='' _app_cpu='' _unowned=0

@@ -11,7 +11,11 @@ _RUNNING = (
     "import glob; stats = [open(each).read() for each in glob.glob('/proc/[0-9]*/stat')]; "
     "print(*[each.split()[1] for each in stats if each.rpartition(')')[2].split()[0] != 'Z'])"
 )
-DAEMONS = "setsid sleep 601 >/dev/null 2>&1 & (trap '' TERM HUP; env -i setsid tail -f /dev/null >/dev/null 2>&1 &)"
+DAEMONS = (
+    "setsid sleep 601 >/dev/null 2>&1 & "
+    "(trap '' TERM HUP; env -i PATH=$PATH setsid tail -f /dev/null >/dev/null 2>&1 &); "
+    "until grep -qsx tail /proc/[0-9]*/comm; do sleep 0.1; done"
+)
 
 
 def ours_in(shop):
@@ -43,7 +47,7 @@ def test_daemons_end_after_kill_9_of_the_client(cli, shop):
     line = f"{DAEMONS}; echo started; sleep 602"
     running = cli.start(*shop.arguments, "--in-target", "--image", images.tools, "--lease=4s", "--", "sh", "-c", line)
     running.wait_for("started")
-    wait_until(lambda: "(tail)" in ours_in(shop), "the daemon to show")
+    assert "(tail)" in ours_in(shop)
     running.process.kill()
     wait_until(lambda: not ours_in(shop), lambda: f"the end of {ours_in(shop)}")
     shop.assert_unharmed()
@@ -52,7 +56,7 @@ def test_daemons_end_after_kill_9_of_the_client(cli, shop):
 def test_daemons_end_when_the_keeper_itself_is_killed(session_of, shop):
     with session_of(shop, in_target=True) as session:
         session.run(DAEMONS, container="target")
-        wait_until(lambda: "(tail)" in ours_in(shop), "the daemon to show")
+        assert "(tail)" in ours_in(shop)
         shop.python(
             "import glob, os\n"
             "names = [each for each in glob.glob('/proc/[0-9]*/cmdline') if 'g-' + 'keeper' in open(each).read()]\n"
@@ -81,18 +85,20 @@ def test_workers_that_the_application_starts_meanwhile_are_left_alone(cli, make_
 
 def test_memory_files_and_cpu_count_against_a_budget_from_the_targets_own_limits(session_of, shop):
     fill = "for i in $(seq 60); do dd if=/dev/zero of=/{0}/$i bs=1M count=5; done; sleep 600".format
-    with session_of(shop, in_target=True, image=images.tools) as session:
-        budget = session.outcome().budget
-        assert (50 * MIB < budget.memory < 72 * MIB, budget.disk, budget.cpu) == (True, 20 * MIB, 0.25)
+    with session_of(shop, in_target=True, image=images.tools, max_disk="none", force=True) as session:
+        assert 50 * MIB < session.outcome().budget.memory < 72 * MIB
         assert session.run(HARMS["one large allocation"], container="target").exit_code == 1
         for line in (HARMS["many small allocations"], fill("memory")):
             error = failure(session.run, line, container="target", timeout=60)
             assert (error.code, "the memory budget" in error.message) == ("over-budget", True), error
         assert session.run("rm /memory/*", container="target").exit_code == 0
     with session_of(shop, in_target=True) as session:
+        assert (session.outcome().budget.disk, session.outcome().budget.cpu) == (20 * MIB, 0.25)
         burn = "from time import *\nend = time() + 4\nwhile time() < end: pass\nprint(process_time())"
         assert float(session.run(["python3", "-c", burn], container="target").stdout) < 1.6
-        error = failure(session.run, fill("disk"), container="target", timeout=60)
-        assert (error.code, "the disk budget" in error.message) == ("over-budget", True), error
-        assert session.run("rm /disk/*", container="target").exit_code == 0
+    for folder in ("disk", "tmp"):
+        with session_of(shop, in_target=True) as session:
+            error = failure(session.run, fill(folder), container="target", timeout=60)
+            assert (error.code, "the disk budget" in error.message) == ("over-budget", True), error
+            assert session.run(f"rm /{folder}/*", container="target").exit_code == 0
     shop.assert_unharmed()
