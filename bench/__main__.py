@@ -4,20 +4,37 @@ import argparse
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from bench import budget_cost, comparing, footprint, harm, starting, streams
 from bench.rig import Rig
 from tests.support.cluster import RealCluster
 
+
+def far(group: Callable[[Rig], None]) -> Callable[[Rig], None]:
+    def measure(rig: Rig) -> None:
+        with rig.at_distance():
+            group(rig)
+
+    return measure
+
+
 GROUPS = {
     "usage": starting.usage,
     "one": starting.one_pod,
+    "one-far": far(starting.one_pod),
+    "prompt": starting.first_prompt,
+    "prompt-far": far(starting.first_prompt),
+    "collect": starting.small_collect,
+    "collect-far": far(starting.small_collect),
     "sidecars": starting.sidecars,
+    "sidecars-far": far(starting.sidecars),
     "files": streams.files,
     "streams": streams.stdout_and_echo,
     "idle": footprint.idle,
     "many": starting.many_pods,
+    "many-far": far(starting.many_pods),
     "compare": comparing.compare,
     "list": footprint.large_list,
     "budget": budget_cost.cost,
@@ -30,7 +47,7 @@ def main() -> None:
         usage=f"make bench [ONLY='GROUP...'] [RUNS=N], with groups from: {' '.join(GROUPS)}"
     )
     parser.add_argument("groups", nargs="*")
-    parser.add_argument("--runs", type=int, help="for `budget` and `harm`")
+    parser.add_argument("--runs", type=int, help="in place of a group's own number")
     asked = parser.parse_args()
     if not set(asked.groups) <= GROUPS.keys() or (asked.runs is not None and asked.runs < 1):
         parser.error("no such group, or fewer than one run")

@@ -6,14 +6,17 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from bench.distance import far_away
 from tests.support.cluster import RealCluster, images, unique
 from tests.support.pods import LivePod
 from tests.support.waiting import wait_until
 
 MB = 10**6
+ROUND_TRIP = 0.15
 
 
 class Rig:
@@ -21,6 +24,7 @@ class Rig:
         self.cluster, self.namespace, self.folder = cluster, namespace, folder
         self.runs = runs
         """In place of a group's own number."""
+        self.far = False
         self.last_cpu = 0.0
         self.peak = 0
         """The most memory that one of our runs has held, in bytes."""
@@ -30,6 +34,23 @@ class Rig:
             "XDG_CONFIG_HOME": str(folder / "config"),
             "KUBECTL_SAFEDEBUG_IMAGE": images.busybox,
         }
+
+    @contextmanager
+    def at_distance(self, round_trip: float = ROUND_TRIP, bits_per_second: float = 0) -> Iterator[None]:
+        """Both sides go through a relay that delays them."""
+        nearby = self.environment
+        with far_away(self.cluster.server, round_trip, bits_per_second) as server:
+            kubeconfig = self.cluster.write_kubeconfig(namespace=self.namespace, server=server)
+            self.environment, self.far = nearby | {"KUBECONFIG": str(kubeconfig)}, True
+            try:
+                # kubectl keeps what it discovers of a server, and its first run there is not the usual one.
+                self.kubectl("get", "pods")
+                yield
+            finally:
+                self.environment, self.far = nearby, False
+
+    def named(self, work: str) -> str:
+        return f"{work}, at {ROUND_TRIP * 1000:.0f} ms" if self.far else work
 
     def pods(self, count: int, **labels: str) -> list[str]:
         made = [
@@ -62,13 +83,14 @@ class Rig:
             self.peak = max(self.peak, usage.ru_maxrss * 1024)
         return text
 
-    def recipe(self, pod: str) -> None:
-        """The only way to a true exit code with kubectl. It leaves its container running, which is not timed."""
+    def recipe(self, pod: str) -> str:
+        """The only way to a true exit code with kubectl. It leaves its container running, whose name is returned."""
         name = unique("recipe")
         self.kubectl(*debug_words(pod, name), "--", "sleep", "60")
         running = f'--for=jsonpath={{.status.ephemeralContainerStatuses[?(@.name=="{name}")].state.running.startedAt}}'
         self.kubectl("wait", running, f"pod/{pod}", "--timeout=120s")
         self.kubectl("exec", pod, "-c", name, "--", "echo", "hi")
+        return name
 
 
 def debug_words(pod: str, name: str) -> list[str]:
