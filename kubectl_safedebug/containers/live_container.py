@@ -67,6 +67,7 @@ class LiveContainer:
         """Processes of commands that we tried to end, and could not."""
         self.reported_overruns = 0
         self.on_refused_allocation: Callable[[], object] | None = None
+        self.on_command: Callable[[Sequence[str]], object] | None = None
 
     @cached_property
     def budget(self) -> ContainerBudget:
@@ -136,6 +137,8 @@ class LiveContainer:
     ) -> RemoteCommand:
         """With `entry` it runs in the target."""
         link = self._keeper()
+        if self.on_command and not entry:
+            self.on_command(command)
         input = _input(stdin, bool(terminal), link.can_close_stdin)
         allowance = self.allowance(deadline.within(ATTEMPT_SECONDS))
         ledger = (entry or allowance).ledger if allowance else None

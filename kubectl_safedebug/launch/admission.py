@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import PurePosixPath
 
 from kubectl_safedebug.base.background import in_background
 from kubectl_safedebug.base.deadline import Deadline
@@ -15,9 +16,12 @@ from kubectl_safedebug.model.outcome import Finding
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan import admission, plans, refusals
-from kubectl_safedebug.plan.identity.demands import demands_in, meeting
+from kubectl_safedebug.plan.identity.candidates import SCC_ANNOTATION
+from kubectl_safedebug.plan.identity.demands import READ_ONLY, demands_in, meeting
 from kubectl_safedebug.plan.plans import Plan
+from kubectl_safedebug.transfer.specs import parse_push
 from kubectl_safedebug.virtual.host import Host
+from kubectl_safedebug.virtual.privilege import excess
 
 DryRun = Callable[[Plan], Sequence[Pod]]
 """Returns the pod as it would be stored, for each way in which the plan was tried."""
@@ -72,8 +76,10 @@ def first_admitted(candidates: Sequence[Plan], dry_run: DryRun, pod: Pod, reques
     while True:
         offers = [meeting(plan, demands) for plan in candidates]
         if admitted := _best(offers, dry_run, pod, request, refused):
-            return admitted
-        words = "\n".join(_words(error) for _, error in refused)
+            if READ_ONLY in demands:
+                _refuse_unwritable_pushes(admitted, request)
+            return _unless_blind(admitted)
+        words = [_words(error) for _, error in refused]
         if not (more := demands_in(words, pod, candidates[0], request, demands)):
             break
         demands |= more
@@ -99,6 +105,19 @@ def verdict(admitted: Admitted) -> Iterator[Finding]:
         yield Finding("admission", "ok", f"A dry run admits a scout, which would first see who {plan.target} runs as.")
 
 
+def openshift_findings(pod: Pod, plan: Plan) -> list[Finding]:
+    """OpenShift lets into a pod only those who could have created all of it."""
+    if plan.manifest or SCC_ANNOTATION not in pod.annotations:
+        return []
+    if not (more := dict.fromkeys(each for spec in plan.specs for each in excess(pod, spec, plan.target))):
+        return []
+    harm = (
+        f"This asks for more than the target has ({', '.join(more)}). On OpenShift, those who may not ask for as much "
+        f"may then be unable to exec into pod {pod.name}, until it is replaced."
+    )
+    return [Finding("admission", "warning", harm, "--profile auto and --copy-to NAME avoid that.")]
+
+
 def explained(error: AdmissionRefused, pod: Pod, plan: Plan) -> AdmissionRefused:
     if not _is_invalid(error) and (explanation := refusals.explain(_words(error), pod, plan)):
         error.message = f"{error.message}\n{explanation[0]}".strip()
@@ -106,11 +125,33 @@ def explained(error: AdmissionRefused, pod: Pod, plan: Plan) -> AdmissionRefused
     return error
 
 
+def _refuse_unwritable_pushes(admitted: Admitted, request: Request) -> None:
+    mounts = [each["mountPath"] for each in admitted.plan.specs[-1].get("volumeMounts") or []]
+    for remote in (parse_push(text).remote for text in Needs.of(request).pushes):
+        if not any(PurePosixPath(remote).is_relative_to(each) for each in ("/dev", "/proc", *mounts)):
+            raise SafedebugError(
+                "read-only",
+                f"{remote} could not be written, since a policy demands a read-only root file system.",
+                "Push to /dev/shm, or to a volume given with --mount VOLUME:PATH:rw.",
+            )
+
+
+def _unless_blind(admitted: Admitted) -> Admitted:
+    if not admitted.plan.obstacle:
+        return admitted
+    why, fix = admitted.plan.obstacle
+    message = f"The files of {admitted.plan.target} could not be read: {why}."
+    if admitted.stored and admitted.refusal:
+        message += f"\nThe cluster refused our first choice: {admitted.refusal}"
+    raise SafedebugError("target-unreadable", message, fix)
+
+
 def _best(
     offers: list[Plan], dry_run: DryRun, pod: Pod, request: Request, refused: list[tuple[Plan, AdmissionRefused]]
 ) -> Admitted | None:
     """Adds to `refused`."""
     weakened = None
+    offers = sorted(offers, key=lambda plan: plan.obstacle is not None)
     for plan, answer in _answers(offers, dry_run, pod, refused):
         first_words = _words(refused[0][1]) if refused else ""
         try:

@@ -102,18 +102,21 @@ def _append_in_order(
 ) -> None:
     with PodWatch(resources.client, pod, notify) as watch:
         startup = StartupWatch(resources, watch, request, deadline, notify)
-        if plan.scout:
-            with startup.reporting_failure(plan.scout.name):
-                plan, planned, scout = _start(resources, startup, plan, 0, pod)
-                _confirm(resources, startup, scout, planned, plan)
-            plan, pod = plan_after(scout, resources, startup, plan, request), scout.pod
-        for index, planned in enumerate(plan.containers):
+        index = 0
+        while index < len(plan.written):
             startup.check()
-            with startup.reporting_failure(planned.name):
+            with startup.reporting_failure(plan.written[index].name):
                 plan, planned, container = _start(resources, startup, plan, index, pod)
                 pod = container.pod
-                resources.expires = min(resources.expires, time.monotonic() + (planned.marks.ttl or float("inf")))
-                _make_ready(resources, startup, container, planned, plan)
+                if planned is plan.scout:
+                    _confirm(resources, startup, container, planned, plan)
+                else:
+                    ttl = planned.marks.ttl or float("inf")
+                    resources.expires = min(resources.expires, time.monotonic() + ttl)
+                    _make_ready(resources, startup, container, planned, plan)
+                    index += 1
+            if planned is plan.scout:
+                plan = plan_after(container, resources, startup, plan, request)
         startup.check()
         if request.keep or not request.attach:
             startup.await_statuses()
@@ -124,7 +127,7 @@ def _start(
     resources: Resources, startup: StartupWatch, plan: Plan, index: int, pod: Pod
 ) -> tuple[Plan, PlannedContainer, LiveContainer]:
     """Where no dry run was possible, the first write chooses among the plans: a refusal adds nothing."""
-    offers = [plan, *(() if index else (each for each in plan.fallbacks if bool(each.scout) == bool(plan.scout)))]
+    offers = [plan, *(() if index else plan.fallbacks)]
     while True:
         offer = offers.pop(0)
         planned = offer.written[index]

@@ -13,10 +13,18 @@ from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError, Forbidden, NoEphemeralContainers
 from kubectl_safedebug.kube.paths import resource_path
-from kubectl_safedebug.launch.admission import Admitted, admit_ephemeral, dry_run_appending, verdict
+from kubectl_safedebug.launch.admission import (
+    Admitted,
+    admit_ephemeral,
+    dry_run_appending,
+    openshift_findings,
+    stored_specs,
+    verdict,
+)
 from kubectl_safedebug.launch.created.admit import admit_copy, admit_new_pod
 from kubectl_safedebug.launch.permissions import check_permissions, needed_permissions
 from kubectl_safedebug.launch.ports import port_findings
+from kubectl_safedebug.launch.references import check_references
 from kubectl_safedebug.model.events import Notify
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.outcome import Finding
@@ -66,6 +74,10 @@ def check_pod(
     if not any(finding.level == "problem" for finding in findings):
         with _finding("admission", findings):
             admitted = (_plan_copy if copying else _plan_ephemeral)(client, pod, request, host, deadline)
+    if admitted:
+        home = Pod(admitted.plan.manifest) if admitted.plan.manifest else pod
+        findings += check_references(client, home, stored_specs(admitted), deadline)
+        findings += openshift_findings(pod, admitted.plan)
     ports = {} if copying else dict(port_findings(client, pod, deadline))
     preflight = _conclude(pod, admitted, request, host.result(), permissions.result(), [*findings, *ports.values()])
     return replace(preflight, port_holders=tuple(ports))
@@ -140,8 +152,8 @@ def _check_pod(pod: Pod, request: Request, findings: list[Finding]) -> None:
             raise SafedebugError("pod-not-started", f"Pod {pod.name} is not ready for us: {reason}.", "Wait for it.")
         findings.append(Finding("pod", "ok", f"Pod {pod.name} is {pod.phase} on node {pod.node}."))
         with _finding("target", findings):
-            if name := choose_target(pod, request).visible:
-                findings.append(Finding("target", "ok", f"Container {name} runs."))
+            if (target := choose_target(pod, request)).visible:
+                findings.append(Finding("target", "ok", f"Container {target.name} runs. {target.passed_over}".strip()))
 
 
 def _plan_ephemeral(client: Client, pod: Pod, request: Request, host: Future[Host], deadline: Deadline) -> Admitted:

@@ -56,7 +56,7 @@ def copy_plans(
         # A replacement keeps the application's restart policy, which would restart a keeper among its containers.
         ephemeral = with_scout or (request.replace and not existing)
         containers = planned_containers(
-            Setting(pod, session, request, privilege.context, shared, target, ephemeral), existing
+            Setting(pod, session, request, privilege.context, shared, target, ephemeral and request.replace), existing
         )
         if ephemeral:
             # The copy shares its processes, and a target that is not running would keep us from starting.

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.keeper.marks import is_disposable
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.outcome import Budget
 from kubectl_safedebug.model.pod import Json, Pod
@@ -12,6 +13,7 @@ from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan import new_pods, security
 from kubectl_safedebug.plan.containers import PlannedContainer, Setting, planned_containers
 from kubectl_safedebug.plan.identity import scout
+from kubectl_safedebug.plan.identity.access import sure_obstacle
 from kubectl_safedebug.plan.identity.candidates import auto_candidates
 from kubectl_safedebug.plan.identity.capabilities import capable_roots, with_capabilities
 from kubectl_safedebug.plan.identity.mesh import bypass_warning
@@ -42,6 +44,8 @@ class Plan:
     notices: tuple[str, ...] = ()
     scout: PlannedContainer | None = None
     """It goes first. The others' user is a guess until it has looked, and they are then planned anew."""
+    obstacle: tuple[str, str] | None = None
+    """Why the run, which must read the target's files, surely could not, and the fix."""
     fallbacks: "tuple[Plan, ...]" = ()
     """Where no dry run is possible: what to try if the real write is refused."""
 
@@ -93,17 +97,23 @@ def ephemeral_plans(
     shared = share(pod, target.name, request, imported_names)
     warnings = (*filter(None, [target.left_out]), *shared.skipped)
     seen = scout.read_report(found) if found else scout.scouted(pod, target.visible)
-    plans = []
+    plans, is_copy = [], is_disposable(pod, session)
     for privilege in privileges_to_try(pod, target.visible, request, cautious, seen):
-        containers = planned_containers(Setting(pod, session, request, privilege.context, shared, target.visible))
+        # A copy that has been scouted has no application to protect.
+        setting = Setting(pod, session, request, privilege.context, shared, target.visible, not is_copy)
+        containers = planned_containers(setting)
         plan = Plan(session, pod.namespace, pod.name, containers, privilege.description, target.visible)
         if found:
             debug = scout.remembering(containers[-1], pod, str(target.visible), found)
             plan = replace(plan, containers=(*containers[:-1], debug))
         elif needs_scout(privilege, request):
             plan = replace(plan, scout=scout.planned_scout(pod, request, containers))
+        if target.visible and Needs.of(request).reads_target and not plan.scout:
+            # The user who gives numbers may know better than an earlier scout.
+            theirs = runs_as(pod, target.visible, seen if request.run_as in (None, TARGET) else None)
+            plan = replace(plan, obstacle=sure_obstacle(pod, containers[-1].spec, theirs))
         plan = replace(plan, notices=tuple(filter(None, [target.passed_over])))
-        plans.append(replace(plan, warnings=warnings + container_warnings(containers, pod, can_delete=False)))
+        plans.append(replace(plan, warnings=warnings + container_warnings(containers, pod, can_delete=is_copy)))
     return plans
 
 

@@ -12,7 +12,7 @@ _BASELINE = set(DEFAULT_CAPABILITIES) - {"NET_RAW"}
 _NEW_POD = "Only a new pod helps: have this one replaced, or debug a copy with --copy-to NAME."
 
 # The words of the Kyverno and Gatekeeper libraries, for demands that no security context meets.
-_FIXES = (
+_FIXES_ANYWHERE = (
     (r"digest|checksum", "Give --image with a digest, as NAME@sha256:..."),
     (
         r"registr(y|ies)\b|\brepos?\b|repositor|image tag|disallowed tag|signature",
@@ -22,6 +22,8 @@ _FIXES = (
         r"\bstdin\b|\btty\b",
         "We reach our containers through their stdin. `--direct -- COMMAND` needs none, and has no lease or budget.",
     ),
+)
+_FIXES_IF_EPHEMERAL = (
     (
         r"resource (requests|limits)|(cpu|memory) (requests?|limits?)|resources\.(requests|limits)",
         "An ephemeral container can have no resources. Debug a copy with --copy-to NAME, and set them with --custom.",
@@ -69,7 +71,9 @@ def explain(words: str, pod: Pod, plan: Plan) -> tuple[str, str] | None:
         return None
     # The names of the pod and of the policy are no hint.
     reason = words.rpartition("denied")[2]
-    return next((("", fix) for pattern, fix in _FIXES if re.search(pattern, reason, re.IGNORECASE)), None)
+    known = _FIXES_ANYWHERE + (() if plan.manifest else _FIXES_IF_EPHEMERAL)
+    fixes = [fix for pattern, fix in known if re.search(pattern, reason, re.IGNORECASE)]
+    return ("", " ".join(fixes)) if fixes else None
 
 
 def _named(words: str, names: list[str]) -> str:

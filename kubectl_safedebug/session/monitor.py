@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Sequence
 from functools import partial
 
 from kubectl_safedebug.base.background import in_background
@@ -15,7 +16,7 @@ from kubectl_safedebug.containers.live_container import LiveContainer
 from kubectl_safedebug.containers.resources import Resources
 from kubectl_safedebug.launch.budget import refused_allocation
 from kubectl_safedebug.model.events import Caution, Notice, Notify
-from kubectl_safedebug.plan.status.target_view import why_unreadable
+from kubectl_safedebug.plan.status.target_view import unset_root_warning, why_unreadable
 
 _SIGNALLED = 128
 _ANSWER_SECONDS = 30
@@ -33,6 +34,8 @@ class Monitor:
     def start(self) -> None:
         for container in self._resources.keepers:
             self._check_target(container)
+            container.on_command = partial(self._check_command, container)
+            self._check_command(container, [container.marks.command or ""])
             if container.link and container.marks.budget:
                 container.link.on_overrun = partial(self._end_other_commands, container)
                 if container.link.state.allowance and container.link.state.allowance.budget.memory:
@@ -59,6 +62,11 @@ class Monitor:
             and (trouble := why_unreadable(container.view, container.pod, container.name, target))
         ):
             self._notify(Caution(" ".join(trouble)))
+
+    def _check_command(self, container: LiveContainer, command: Sequence[str]) -> None:
+        if warning := unset_root_warning(container.view, container.name, command):
+            container.on_command = None
+            self._notify(Caution(warning))
 
     def _allocation_refused(self, container: LiveContainer) -> None:
         self._notify(refused_allocation(container))

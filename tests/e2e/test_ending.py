@@ -7,7 +7,7 @@ import pytest
 
 from lab.keys import write_keys
 from tests.support import faults
-from tests.support.cluster import images
+from tests.support.cluster import images, rules_of
 from tests.support.proxy import FaultProxy
 
 BUSY = ("--", "sh", "-c", "echo begun; exec sleep 600")
@@ -89,12 +89,13 @@ def test_ctrl_c_during_the_wait_leaves_a_container_that_ends_by_itself(cli, clus
     assert (last_word(pod, pod.ephemeral_names()[0]), pod.exec("ls", "/tmp").stdout) == ("lease", "")
 
 
-def test_a_container_that_starts_after_we_gave_up_runs_nothing_and_ends_by_itself(cli, cluster, pod, tmp_path):
-    (tmp_path / "late.yaml").write_text("envFrom: [{configMapRef: {name: late}}]")
-    # A missing ConfigMap holds the container back, and the client gives up on it.
-    done = cli.run(*pod.arguments, "--lease", "3", "--custom", "late.yaml", "--", "touch", "/proc/1/root/tmp/ran")
+def test_a_container_that_starts_after_we_gave_up_runs_nothing_and_ends_by_itself(cli, pod, make_user):
+    (cli.folder / "late.yaml").write_text("envFrom: [{configMapRef: {name: late}}]")
+    # A missing ConfigMap holds the container back. This user may not look for it first, and gives up on it.
+    asked = (*pod.arguments, "--lease", "3", "--custom", "late.yaml", "--", "touch", "/proc/1/root/tmp/ran")
+    done = cli.run(*asked, kubeconfig=make_user(*rules_of("user.yaml")))
     assert (done.code, done.error_code) == (125, "container-config")
-    cluster.create(f"/api/v1/namespaces/{pod.namespace}/configmaps", {"metadata": {"name": "late"}})
+    pod.cluster.create(f"/api/v1/namespaces/{pod.namespace}/configmaps", {"metadata": {"name": "late"}})
     pod.wait_all_ended(90)
     assert last_word(pod, pod.ephemeral_names()[0]) == "lease"
     assert pod.exec("ls", "/tmp").stdout == ""

@@ -129,7 +129,7 @@ def start_failure(pod: Pod, name: str, marks: Marks | None, pull_error: str = ""
         return SafedebugError("container-config", f"The kubelet will not create {name}: {message}", fix)
     code = 127 if _NOT_FOUND.search(message) else 126 if _NOT_RUNNABLE.search(message) else None
     if code and marks and not marks.direct:
-        flag = "--direct" if marks.role == "debug" else f"--sidecar-direct {marks.name}"
+        flag = f"--sidecar-direct {marks.name}" if marks.role == "sidecar" else "--direct"
         return NoShell(
             name,
             f"The image of {name} has no `sh` that can run: {message}",

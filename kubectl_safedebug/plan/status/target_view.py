@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 from kubectl_safedebug.keeper.own_image import shell_of
 from kubectl_safedebug.model.pod import Pod
-from kubectl_safedebug.plan.identity.user import capability_names, effective_context, own_context, user_of
+from kubectl_safedebug.plan.identity.access import AS_ROOT, as_its_user, holds_capabilities
+from kubectl_safedebug.plan.identity.user import User, capability_names, effective_context, own_context, user_of
 
 _DIGITS = {10: "[0-9]{1,10}", 16: "[0-9a-f]{1,16}"}
-_AS_ROOT = (
-    "Only root with SYS_PTRACE can read it: --profile general --run-as 0. "
-    "Where a policy forbids that, --target-mounts shows its volumes, and --copy-to NAME -c CONTAINER its image."
-)
+_USES_ROOT = re.compile(r"\$(TARGET_ROOT\b|\{TARGET_ROOT\})")
+_TESTS_ROOT = re.compile(r'\[ (-[nz] )?"\$TARGET_(ROOT|PID)" \]')
 
 
 @dataclass(frozen=True)
@@ -70,23 +69,30 @@ def why_unreadable(view: TargetView, pod: Pod, name: str, target: str) -> tuple[
         )
     cannot = f"The files of {target} cannot be read from {name}"
     if view.uid is None:
-        return f"{cannot}.", _AS_ROOT
-    theirs = f"it runs as uid {view.uid}, gid {view.gid}"
+        return f"{cannot}.", AS_ROOT
+    theirs = User(view.uid, view.gid, capability_names(view.capabilities or 0))
     lacking = ", ".join(capability_names((view.capabilities or 0) & ~(view.own_capabilities or 0)))
-    if view.uid and view.capabilities:
-        held = ", ".join(capability_names(view.capabilities))
-        return f"{cannot}: {theirs}, and holds {held}. A container gets capabilities only as root.", _AS_ROOT
+    if theirs.uid and theirs.capabilities:
+        return f"{cannot}: {holds_capabilities(theirs)}.", AS_ROOT
     declared = user_of(effective_context(pod, own_context(pod, name)))
     own = (declared.uid or 0, declared.gid or 0) if view.own_uid is None else (view.own_uid, view.own_gid)
     if own != (view.uid, view.gid):
-        return f"{cannot}: {theirs}.", f"Use --run-as target, or --run-as {view.uid}:{view.gid}, to read them."
+        return f"{cannot}: it runs as {theirs}.", as_its_user(theirs)
     if lacking:
-        return f"{cannot}: it holds {lacking}, which we lack.", _AS_ROOT
+        return f"{cannot}: it holds {lacking}, which we lack.", AS_ROOT
     return (
         f"{cannot}, though we are its user. Linux hides a process that has changed its user or asked to be hidden, "
         "and AppArmor or SELinux may do so too.",
-        _AS_ROOT,
+        AS_ROOT,
     )
+
+
+def unset_root_warning(view: TargetView, name: str, command: Sequence[str]) -> str | None:
+    """A command that first tests the variable knows what it is doing."""
+    text = " ".join(command)
+    if view.root or not _USES_ROOT.search(text) or _TESTS_ROOT.search(text):
+        return None
+    return f"$TARGET_ROOT is not set, so a path that starts with it is a file of {name}, and not of the target."
 
 
 def greeting(view: TargetView, pod: Pod, name: str, target: str | None) -> tuple[str, str]:
