@@ -34,10 +34,12 @@ def test_kubectl_debug_gets_the_whole_pod_throttled(open_shop, make_pod):
     )
     victim = open_shop(cpu="200m")
     uid = victim.read()["metadata"]["uid"].replace("-", "?")
-    line = f"find /groups/ -path '*pod{uid}*' -type d -prune -exec grep -hs nr_throttled {{}}/cpu.stat ';'"
+    # find fails when another test's pod goes meanwhile.
+    groups = node.exec("find", "/groups/", "-path", f"*pod{uid}*", "-type", "d", "-prune", check=False).stdout.split()
 
     def throttled():
-        return int(node.exec("sh", "-c", line).stdout.split()[1])
+        files = [f"{group}/cpu.stat" for group in groups]
+        return int(node.exec("grep", "-hs", "nr_throttled", *files, check=False).stdout.split()[1])
 
     before = throttled()
     victim.kubectl_debug(HARMS["busy loops"])
