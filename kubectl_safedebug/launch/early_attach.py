@@ -17,7 +17,7 @@ _FIRST_PAUSES = (0.12, 0.05, 0.05, 0.08, 0.1, 0.15, 0.2, 0.2, 0.2, 0.25, 0.4, 0.
 """Before each try. A container can be reached up to a second before its status says that it runs."""
 _LATER_PAUSES = (0.18,) * len(_FIRST_PAUSES)
 """Having just started one container, the kubelet takes up the next only on one of its next two ticks."""
-_AT_ONCE = 3
+_MOST_AT_ONCE = 3
 
 
 def first_command(container: LiveContainer, request: Request) -> ComingCommand | None:
@@ -69,7 +69,7 @@ class EarlyAttach:
 
     @property
     def _most(self) -> int:
-        return 1 if self._running else _AT_ONCE
+        return 1 if self._running else min(1 + int(self._client.transport.round_trip / _FIRST_PAUSES[1]), _MOST_AT_ONCE)
 
     def _open(self) -> Stream:
         pod, attempt = self._container.pod, self._deadline.within(ATTEMPT_SECONDS)

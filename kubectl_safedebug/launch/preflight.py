@@ -33,6 +33,7 @@ from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan import plans
 from kubectl_safedebug.plan.budget import describe
 from kubectl_safedebug.plan.copies import copy_plans
+from kubectl_safedebug.plan.identity.entering import entry_problem
 from kubectl_safedebug.plan.pauses import least_pause, pause_risk
 from kubectl_safedebug.plan.plans import Plan
 from kubectl_safedebug.plan.pod_size import size_finding
@@ -113,6 +114,8 @@ def _conclude(
         findings += verdict(admitted)
         findings += [Finding("plan", "warning", warning) for warning in plan.warnings]
         _check_budget(plan, request, findings)
+        if Needs.of(request).in_target:
+            findings += filter(None, [entry_problem(pod, plan.target, plan.specs[-1], scouting=bool(plan.scout))])
         findings += host.risks(pod, plan) if plan.manifest is None else ()
         if plan.target and (pause := least_pause([step.needs for step in request.steps])):
             findings += filter(None, [pause_risk(Pod(plan.manifest) if plan.manifest else pod, plan.target, pause)])

@@ -1,0 +1,56 @@
+"""What spares round trips: connections that are ready, and an exec that opens early. Neither may cost a promise."""
+
+from bench.distance import far_away
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.kube import pods
+from tests.support.pods import idler
+from tests.support.waiting import wait_until
+
+COUNT_RUNS = ("--", "sh", "-c", "echo ran >>/dev/shm/runs; cat /dev/shm/runs; exit 3")
+
+
+def test_a_stream_takes_a_connection_that_a_request_has_left_and_new_ones_resume_tls(proxy, session_of, pod):
+    resumed = []
+
+    async def note(exchange):
+        resumed.append(exchange.writer.get_extra_info("ssl_object").session_reused)
+        return await exchange.forward()
+
+    proxy.inject(note, "exec", times=100)
+    with session_of(pod, kubeconfig=proxy.kubeconfig) as session:
+        assert [session.run(["true"]).exit_code for _ in range(8)] == [0] * 8
+    used_before = {each.writer for each in proxy.requests("read", "review", "dry-run", "write", "log", "other")}
+    assert used_before & {each.writer for each in proxy.requests("attach", "exec")}
+    assert resumed[-1]
+
+
+def test_an_idle_connection_that_was_closed_costs_no_write(proxy, make_client, pod):
+    client = make_client(proxy.kubeconfig)
+    read = pods.read_pod(client, pod.namespace, pod.name, Deadline.after(30))
+    proxy.cut_everything()
+    patch = [{"op": "add", "path": "/spec/ephemeralContainers", "value": [idler("once")]}]
+    path, kind = f"{pod.path}/ephemeralcontainers", "application/json-patch+json"
+    client.send("PATCH", path, patch, Deadline.after(30), content_type=kind, retry=False)
+    assert (read.ephemeral_containers, pod.ephemeral_names()) == ([], ["once"])
+
+
+def test_an_exec_that_was_opened_early_runs_nothing_unless_the_keeper_answers(cli, proxy, pod):
+    async def hear_nothing(exchange):
+        async def swallow(data):
+            return data if b"safedebug" not in data else b""
+
+        return await exchange.forward(down=swallow)
+
+    proxy.inject(hear_nothing, "attach", times=1000)
+    running = cli.start(*pod.arguments, "--lease=4s", "--timeout=8s", *COUNT_RUNS, kubeconfig=proxy.kubeconfig)
+    wait_until(lambda: any(each.status == 101 for each in proxy.requests("exec")), "the early exec")
+    assert running.finish().code == 124
+    pod.wait_all_ended()
+    assert pod.exec("ls", "/dev/shm").stdout == ""
+
+
+def test_far_from_the_server_the_tries_overlap_and_the_command_runs_once(cli, cluster, pod):
+    with far_away(cluster.server, 0.3) as server:
+        done = cli.run(*pod.arguments, *COUNT_RUNS, kubeconfig=cluster.write_kubeconfig(server=server))
+    assert (done.code, done.out) == (3, "ran\n"), done
+    pod.wait_all_ended()
