@@ -24,8 +24,8 @@ class Files:
         self._lock = threading.Lock()
         self._in_shm: dict[LiveContainer, set[str]] = {}
         self.collected: list[CollectedFile] = []
-        self.uncollected: list[str] = list(dict.fromkeys(request.collect))
-        """What the final copy has yet to bring."""
+        self.uncollected = dict.fromkeys(Needs.of(request).collects)
+        """What --collect and the script's steps have yet to bring, in order."""
 
     def container(self, where: str) -> LiveContainer:
         return self._resources.container(where)
@@ -75,6 +75,7 @@ class Files:
         finally:
             with self._lock:
                 self.collected += files
+        self.uncollected.pop(text, None)
         return files
 
     def push(self, text: str, cancellation: Cancellation, where: str = "debug") -> None:

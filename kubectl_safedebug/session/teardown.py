@@ -44,6 +44,8 @@ def stay_for_other_clients(resources: Resources) -> None:
 
 def final_copy(resources: Resources, files: Files, paths: Sequence[str], *, started: bool) -> list[SafedebugError]:
     """Returns the failures. `started` says that the launch had come to its end."""
+    # An earlier copy of the same path is not the one that was asked for.
+    files.uncollected |= dict.fromkeys(paths)
     failures = _copy(resources, files, paths, started) if paths and (started or resources.keepers) else []
     if files.uncollected and resources.containers:
         resources.notify(Caution(f"Not collected, or only in part: {', '.join(files.uncollected)}"))
@@ -64,7 +66,6 @@ def _copy(resources: Resources, files: Files, paths: Sequence[str], started: boo
             container = files.source(files.parse(text))[0]
             if started or container.link:
                 files.collect(text, Cancellation())
-                files.uncollected.remove(text)
         except SafedebugError as error:
             if started or container:
                 failures.append(error)

@@ -1,5 +1,6 @@
 """An end that is nobody's bug names its true cause, and each file that it cost."""
 
+import json
 import signal
 
 import pytest
@@ -30,11 +31,13 @@ def test_a_client_that_slept_past_the_lease_blames_no_sidecar(cli, pod, moment):
 
 def test_a_command_that_kills_every_process_is_not_taken_for_a_limit(cli, pod):
     """In the pod's own PID namespace, where that spares the application as PID 1."""
-    done = cli.run(*pod.arguments, *SIDECAR, *WANTED, "--", "sh", "-c", "kill -9 -1; sleep 600")
+    steps = [{"collect": "/etc/hostname"}, {"run": "kill -9 -1; sleep 600"}, {"collect": "/etc/hosts"}]
+    (cli.folder / "s.json").write_text(json.dumps({"steps": steps}))
+    done = cli.run(*pod.arguments, *SIDECAR, *WANTED, "--script", "s.json")
     error = done.report["error"]
-    assert (done.code, error["code"], done.pod["uncollected"]) == (125, "container-ended", FILES[:1])
+    assert (done.code, error["code"], done.pod["uncollected"]) == (125, "container-ended", [FILES[0], "/etc/hosts"])
     assert "SIGKILL" in error["message"] and "kill -9 -1" in error["fix"] and "limits" not in done.err
-    assert f"Error: {error['message']}" in done.err and len(done.pod["files"]) == 1
+    assert f"Error: {error['message']}" in done.err and len(done.pod["files"]) == 2
     pod.assert_unharmed()
 
 

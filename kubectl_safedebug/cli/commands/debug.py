@@ -54,7 +54,8 @@ def run(call: Invocation) -> int:
 
 def _require_pod(call: Invocation, name: str) -> None:
     """A pod of that name wins. If there is none, the error gets the guess."""
-    settings = call.settings("list") | {"selector": None, "timeout": _GLANCE_SECONDS, "notify": ignore}
+    settings = call.settings("list")
+    settings.update(selector=None, timeout=_GLANCE_SECONDS, notify=ignore)
     try:
         safedebug.sessions(name, **settings)
     except SafedebugError as error:
