@@ -63,7 +63,9 @@ def _first_screen(found: list[FoundSession]) -> list[FoundSession]:
 
 def _row(session: FoundSession) -> list[str]:
     now, containers = time.time(), session.containers
-    reasons = dict.fromkeys(each.reason for each in containers if each.reason and each.state == session.state)
+    # A scout's last word is what it found, which is for us.
+    telling = (each for each in containers if each.state == session.state and each.role != "scout")
+    reasons = dict.fromkeys(each.reason for each in telling if each.reason)
     endless = "no limit" if session.state == "running" else "-"
     return [
         session.context,
