@@ -8,7 +8,8 @@
 
 etcd, the control plane, the kubelet and containerd run as plain processes in private network, mount and PID
 namespaces. Only the API server is reachable, on a loopback port. It needs root, Debian and micromamba.
-Settings: LAB_K8S (the version, 1.34) and LAB_DIR (the state folder of `up`).
+Settings: LAB_K8S (the version, 1.34), LAB_CONTAINERD (1 or 2), LAB_RUNTIME (runc or crun)
+and LAB_DIR (the state folder of `up`).
 """
 
 import os

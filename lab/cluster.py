@@ -63,7 +63,7 @@ def _prepare(lab: Lab) -> None:
 
 def _launch(lab: Lab, lifeline: int | None) -> None:
     """The node gets a listener from outside its network namespace: the only way in."""
-    environment = {"LAB_K8S": lab.version, "LAB_DIR": str(lab.state), "PYTHONPATH": str(Path(__file__).parents[1])}
+    environment = lab.environment | {"PYTHONPATH": str(Path(__file__).parents[1])}
     with socket.create_server(("127.0.0.1", 0), backlog=512) as listener, open(lab.state / "log/node.log", "ab") as log:
         inherited = [listener.fileno(), *([] if lifeline is None else [lifeline])]
         unshare = ["unshare", "-mpfnui", "--mount-proc", "--kill-child"]

@@ -7,18 +7,31 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from lab.settings import Lab
+from lab.settings import Lab, LabError
+
+_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
 class Archive:
     def __init__(self, lab: Lab, folder: Path) -> None:
         self._lab, self._folder = lab, folder
+        self._sources: list[str] = []
+
+    def switch_to(self, suite: str) -> None:
+        """Another release of Debian, from the mirror that this machine uses."""
+        mirrors = self.apt("indextargets", "--format", "$(REPO_URI)", "Label: Debian").split()
+        if not mirrors:
+            raise LabError(f"This machine has no Debian mirror, from which to take {suite}. Set LAB_CONTAINERD=1.")
+        sources = self._folder / "sources.list"
+        sources.write_text(f"deb [signed-by={_KEYRING}] {mirrors[0]} {suite} main\n")
+        self._sources = [f"-oDir::Etc::SourceList={sources}", "-oDir::Etc::SourceParts=-"]
+        self.apt("update")
 
     def apt(self, *arguments: str) -> str:
         # With an empty status nothing counts as installed, so every dependency is listed.
         places = {"State::Lists": "lists", "State::status": "status", "Cache": ""}
         private = [f"-oDir::{name}={self._folder / path}" for name, path in places.items()]
-        return self._lab.run("apt-get", *private, *arguments, cwd=self._folder)
+        return self._lab.run("apt-get", *private, *self._sources, *arguments, cwd=self._folder)
 
     def with_dependencies(self, *packages: str) -> list[str]:
         plan = self.apt("install", "--simulate", "--no-install-recommends", *packages)
@@ -38,7 +51,7 @@ class Archive:
 
 
 @contextmanager
-def archive(lab: Lab) -> Iterator[Archive]:
+def archive(lab: Lab, suite: str | None = None) -> Iterator[Archive]:
     """What it unpacks lasts until the block ends."""
     with tempfile.TemporaryDirectory(prefix="safedebug-packages-") as name:
         folder = Path(name)
@@ -46,4 +59,6 @@ def archive(lab: Lab) -> Iterator[Archive]:
         (folder / "status").touch()
         opened = Archive(lab, folder)
         opened.apt("update")
+        if suite:
+            opened.switch_to(suite)
         yield opened

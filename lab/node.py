@@ -14,6 +14,7 @@ from lab.settings import Lab
 
 NODE_IP = "10.200.0.1"
 API_PORT = 6443
+_UNIFIED = "/sys/fs/cgroup/unified"
 # The kubelet would write these machine-wide. It is shown private files that hold the values it wants.
 _KUBELET_SYSCTLS = {
     "vm/overcommit_memory": 1,
@@ -54,6 +55,9 @@ def _isolate(lab: Lab) -> None:
         copy = Path("/run", name.replace("/", "."))
         copy.write_text(f"{value}\n")
         lab.run("mount", "--bind", copy, f"/proc/sys/{name}")
+    # crun refuses a mix of both cgroup versions. These mounts are still private, so the machine keeps its own.
+    if lab.runtime == "crun" and os.path.ismount(_UNIFIED):
+        lab.run("umount", _UNIFIED)
     lab.run("mount", "--make-rshared", "/")
 
 
@@ -68,6 +72,9 @@ root = "{lab.state}/containerd"
   restrict_oom_score_adj = true
   disable_apparmor = true
   cni = {{ bin_dir = "{lab.tools}/lib/cni", conf_dir = "{lab.state}/cni" }}
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+  runtime_type = "io.containerd.runc.v2"
+  options = {{ BinaryName = "{lab.runtime_program}" }}
 """)
     addresses = {"type": "host-local", "subnet": "10.244.0.0/16", "routes": [{"dst": "0.0.0.0/0"}]}
     network = {"cniVersion": "0.4.0", "name": "lab", "plugins": [{"type": "ptp", "ipam": addresses}]}

@@ -16,10 +16,20 @@ class LabError(Exception):
     """Shown to the user as it is, with no traceback."""
 
 
+def _choice(variable: str, *choices: str) -> str:
+    """The first is the default."""
+    if (value := os.environ.get(variable) or choices[0]) not in choices:
+        raise LabError(f"{variable}={value!r} is not one of {', '.join(choices)}.")
+    return value
+
+
 @dataclass(frozen=True)
 class Lab:
     version: str
     state: Path
+    containerd: str
+    """Its major version."""
+    runtime: str
 
     @classmethod
     def from_environment(cls) -> "Lab":
@@ -27,15 +37,35 @@ class Lab:
         if not re.fullmatch(r"1\.[0-9]+(\.[0-9]+)?", version):
             raise LabError(f"LAB_K8S={version!r} is not a Kubernetes version such as {DEFAULT_VERSION}.")
         state = os.environ.get("LAB_DIR") or Path(tempfile.gettempdir()) / f"safedebug-lab-{version}"
-        return cls(version, Path(state).resolve())
+        containerd, runtime = _choice("LAB_CONTAINERD", "1", "2"), _choice("LAB_RUNTIME", "runc", "crun")
+        return cls(version, Path(state).resolve(), containerd, runtime)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """From which another process gets the same lab."""
+        return {
+            "LAB_K8S": self.version,
+            "LAB_DIR": str(self.state),
+            "LAB_CONTAINERD": self.containerd,
+            "LAB_RUNTIME": self.runtime,
+        }
 
     @property
     def tools(self) -> Path:
         return CACHE / self.version
 
     @property
+    def containerd_tools(self) -> Path:
+        return CACHE / f"containerd-{self.containerd}"
+
+    @property
+    def runtime_program(self) -> Path:
+        return (self.tools if self.runtime == "runc" else CACHE / self.runtime) / "bin" / self.runtime
+
+    @property
     def search_path(self) -> str:
-        return os.pathsep.join([str(self.tools / "bin"), os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
+        ours = (str(folder / "bin") for folder in (self.containerd_tools, self.tools))
+        return os.pathsep.join([*ours, os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
 
     @property
     def kubeconfig(self) -> Path:

@@ -12,6 +12,8 @@ ELSEWHERE = (
     "To use a throwaway cluster of your own instead, such as kind's, set SAFEDEBUG_TEST_KUBECONFIG to its kubeconfig,\n"
     "and load the images that `python -m lab images FOLDER` writes or set the SAFEDEBUG_TEST_*_IMAGE variables."
 )
+_CONTAINERD_SUITES = {"1": None, "2": "forky"}
+"""Debian 12 and 13 have containerd 1. Debian 14's needs only a C library that they have too."""
 _SYSTEM_PROGRAMS = {
     "apt-get": "Debian or Ubuntu, whose containerd and busybox are unpacked",
     "unshare": "the package util-linux",
@@ -39,19 +41,28 @@ def install(lab: Lab) -> None:
     if not (lab.tools / "bin" / "kubelet").exists():
         print(f"lab: fetching Kubernetes {lab.version} into {lab.tools}", file=sys.stderr)
         packages = [f"kubernetes-{part}={lab.version}" for part in ("server", "node", "client")]
-        packages += ["etcd", "runc", "cni-plugins", "kubectl-krew"]
-        create = ["micromamba", "create", "-y", "--override-channels", "-c", "conda-forge"]
-        lab.run(*create, "-p", lab.tools, *packages, cwd=Path("/"))
-    if not (lab.tools / "bin" / "containerd").exists():
-        print("lab: fetching containerd and busybox", file=sys.stderr)
-        _unpack_runtime(lab)
+        _from_conda_forge(lab, lab.tools, *packages, "etcd", "runc", "cni-plugins", "kubectl-krew")
+    if not lab.runtime_program.exists():
+        _from_conda_forge(lab, lab.runtime_program.parents[1], lab.runtime)
+    if not (lab.tools / "busybox").exists():
+        with debian.archive(lab) as archive:
+            shutil.copy(next(archive.unpack("busybox-static").glob("**/bin/busybox")), lab.tools / "busybox")
+    if not (lab.containerd_tools / "bin" / "containerd").exists():
+        print(f"lab: fetching containerd {lab.containerd}", file=sys.stderr)
+        _unpack_containerd(lab)
 
 
-def _unpack_runtime(lab: Lab) -> None:
+def _from_conda_forge(lab: Lab, folder: Path, *packages: str) -> None:
+    create = ["micromamba", "create", "-y", "--override-channels", "-c", "conda-forge"]
+    lab.run(*create, "-p", folder, *packages, cwd=Path("/"))
+
+
+def _unpack_containerd(lab: Lab) -> None:
     """Unpacked, not installed: Debian's containerd would displace the one that Docker brings."""
-    with debian.archive(lab) as archive:
-        root = archive.unpack("containerd", "busybox-static")
-        shutil.copy(next(root.glob("**/bin/busybox")), lab.tools / "busybox")
+    (lab.containerd_tools / "bin").mkdir(parents=True, exist_ok=True)
+    with debian.archive(lab, _CONTAINERD_SUITES[lab.containerd]) as archive:
         # containerd itself goes last, since it marks this step as done.
-        for program in sorted(root.glob("usr/bin/*"), key=lambda path: path.name == "containerd"):
-            shutil.copy(program, lab.tools / "bin")
+        for program in sorted(
+            archive.unpack("containerd").glob("usr/bin/*"), key=lambda path: path.name == "containerd"
+        ):
+            shutil.copy(program, lab.containerd_tools / "bin")
