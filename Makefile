@@ -13,7 +13,7 @@ WITH_CLUSTER := $(if $(SAFEDEBUG_TEST_KUBECONFIG),,$(BIN)/python -m lab run --)
 PYTEST_WORDS := pytest -q -n $(WORKERS) --dist worksteal
 PYTEST := $(BIN)/python -m $(PYTEST_WORDS)
 
-.PHONY: demo check test coverage lint test-newest test-oldest bench krew picture
+.PHONY: demo check test coverage lint test-newest test-oldest test-runtimes bench krew picture
 
 demo: .venv/installed
 	@$(WITH_CLUSTER) $(BIN)/python -m lab.demo
@@ -22,7 +22,7 @@ demo: .venv/installed
 check: lint
 	SAFEDEBUG_TEST_KUBECONFIG= $(PYTEST) -m 'not equipped'
 
-test: lint test-oldest test-newest
+test: lint test-oldest test-runtimes test-newest
 
 # The report is printed after a failed test too. TESTS=tests/e2e narrows the run.
 coverage: .venv/installed
@@ -45,6 +45,13 @@ ifdef SAFEDEBUG_TEST_KUBECONFIG
 	@echo "Not testing on Kubernetes $(OLDEST_KUBERNETES), since you named a cluster."
 else
 	LAB_K8S=$(OLDEST_KUBERNETES) $(WITH_CLUSTER) $(PYTEST) -m streams
+endif
+
+test-runtimes: .venv/installed
+ifdef SAFEDEBUG_TEST_KUBECONFIG
+	@echo "Not testing on containerd 2 with crun, since you named a cluster."
+else
+	LAB_CONTAINERD=2 LAB_RUNTIME=crun $(WITH_CLUSTER) $(PYTEST) tests/lab/test_runtimes.py
 endif
 
 bench: .venv/installed

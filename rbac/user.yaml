@@ -10,10 +10,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/ephemeralcontainers]
     verbs: [patch]
-  # A websocket needs `get`, and from Kubernetes 1.35 also `create`.
+  # As for `kubectl exec`. With `get` too, streams are websockets and need no kubectl process.
   - apiGroups: [""]
     resources: [pods/attach, pods/exec]
-    verbs: [get, create]
+    verbs: [create]
   # Shows why a container failed, and proves on a virtual cluster that it reached the host.
   - apiGroups: [""]
     resources: [pods/log]

@@ -22,7 +22,9 @@ def rejoin(resources: Resources, chosen: ChosenPod, request: Request, hooks: Hoo
     client, deadline = chosen.client, Deadline.after(request.timeout, hooks.cancellation)
     pod = chosen.read(deadline)
     found = choose_session(pod, [each for each in sessions_in(pod) if each.resumable], request.session, or_all=False)
-    permissions = stream_permissions(pod.name, ("attach", "exec"))
+    permissions = stream_permissions(
+        pod.name, ("attach", "exec"), request._replace(container=found.containers[-1].name)
+    )
     if found.owns_pod and not request.keep:
         permissions.append(Permission("delete", "pods", pod.name))
     require_permissions(client, pod.namespace, permissions, deadline)

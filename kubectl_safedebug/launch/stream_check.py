@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.keeper.framing import wrapped
+from kubectl_safedebug.keeper.marks import read_marks
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import NoSuchPod, Refused
@@ -21,7 +22,7 @@ class StreamUse(NamedTuple):
     stdin: bool
     tty: bool
     container: str | None
-    """The name that the user chose, if any."""
+    """Its name, if the user chose one or it exists already."""
 
     @property
     def subresource(self) -> str:
@@ -52,13 +53,14 @@ def try_stream(client: Client, namespace: str, pod_name: str, use: StreamUse, de
         return try_with(f"debug-probe-{os.urandom(4).hex()}")
     except Refused as refusal:
         try:
-            taken = pods.read_pod(client, namespace, pod_name, deadline).taken_names
+            existing = pods.read_pod(client, namespace, pod_name, deadline).container(use.container or "")
         except NoSuchPod:
             # A policy that looks at the pod cannot judge one that we have yet to create.
             if "not found" in refusal.server_message or "could not find" in refusal.server_message:
                 return False
-            taken = set()
-        if use.container is None or use.container in taken:
+            existing = None
+        # Of the containers that exist, only one with a keeper takes no harm from a probe.
+        if use.container is None or (existing and not ((marks := read_marks(existing)) and not marks.direct)):
             raise
     # A policy may allow just some names.
     return try_with(use.container)

@@ -96,7 +96,8 @@ def test_a_policy_is_asked_about_this_runs_name_command_and_terminal(cli, pod, a
     shell.expect("refuses exec")
     assert exit_code(shell) == 125
     pod.assert_untouched()
-    assert cli.run(*pod.arguments, "-c", "oncall", "--", "echo", "ok").out == "ok\n"
+    assert cli.run(*pod.arguments, "-c", "oncall", "--keep", "--", "echo", "ok").out == "ok\n"
+    assert cli.run("resume", *pod.arguments, "--", "echo", "again").out == "again\n"
 
 
 async def refuse_inside(exchange):

@@ -1,4 +1,4 @@
-"""What rests on the container runtime. `make test` runs these once more on containerd 2."""
+"""What rests on the container runtime. `make test` runs these once more on containerd 2 with crun."""
 
 import os
 

@@ -274,5 +274,5 @@ def new_keys(cluster, *names):
 
 
 def _abort(writer):
-    with suppress(AttributeError):  # Python 3.11 cannot abort a TLS transport that has closed.
+    with suppress(AttributeError, RuntimeError):  # A TLS transport, or its loop, may have closed.
         writer.transport.abort()
