@@ -54,7 +54,7 @@ def pause_risk(pod: Pod, container: str, seconds: float, why: str = "") -> Findi
         for kind, threshold in endangered
     )
     message = f"Container {container} of pod {pod.name} would stand still for about {format_duration(seconds)}{why}."
-    fix = "Debug a copy with --copy-to NAME, which has no probes, or relax the probe first."
+    fix = "Run it from closer to the cluster, or on a pod with more patient probes."
     return Finding("pause", "risk", f"{message} {failures}", fix, "needs-consent")
 
 

@@ -27,7 +27,7 @@ steps:
           "Ask the cluster's admin, or capture on the node."
 
       # We may not signal tcpdump once it is another user, so it stays root, with no other capability.
-      tcpdump -i any -p -n -U -Z root -w - "$PARAM_FILTER" &
+      tcpdump -i any -p -n -U -B 8192 -Z root -w - "$PARAM_FILTER" &
       capture=$!
       # The kernel hands packets over up to a second late.
       left=$((PARAM_SECONDS + 1))

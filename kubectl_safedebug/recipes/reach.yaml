@@ -6,7 +6,7 @@ params:
     pattern: |
       (?xa)
       (https?://([^\s/?#@]+@)? | (?=[^/?#]*:\d+$))     # with no scheme, a port and nothing after it
-      ([\w.-]+ | \[[\da-fA-F:.]+\])
+      (\w[\w.-]* | \[[\da-fA-F:.]+\])
       (:([1-9]\d{0,3} | [1-5]\d{4} | 6[0-4]\d{3} | 65[0-4]\d\d | 655[0-2]\d | 6553[0-5]))?
       ([/?#][!-~]*)?
 options:

@@ -17,7 +17,7 @@ import yaml
 
 from kubectl_safedebug import __version__
 from tests.install.programs import ROOT, bare_environment, commit_all, do_the_main_job, run
-from tests.support.cluster import rule
+from tests.support.cluster import images, rule
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -140,6 +140,8 @@ def test_subcommands_that_are_loaded_by_name_are_in_the_bundle(user, shared_pod)
         user.kubectl("safedebug", *shared_pod.arguments, "--dry-run", "-o", "yaml", "--", "id").stdout
     )
     assert "kubectl safedebug" in user.kubectl("safedebug", "-h").stdout
+    briefly = ("--recipe", "until-crash", "--param", "seconds=1", "--image", images.busybox)
+    assert "memory_bytes: from" in user.kubectl("safedebug", *shared_pod.arguments, *briefly).stdout
 
 
 def test_following_the_caveats_gives_completion(user, dist):

@@ -52,3 +52,4 @@ def test_each_source_installs_does_the_main_job_and_completes(install, sources, 
         do_the_main_job(shared_pod, environment)
         offered = run("kubectl", "__complete", "safedebug", "--profile", "net", env=environment, cwd=tmp_path)
         assert offered.stdout.split() == ["netadmin", ":4"]
+        assert "until-crash" in run("kubectl", "safedebug", "--list-recipes", env=environment, cwd=tmp_path).stdout

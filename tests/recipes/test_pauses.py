@@ -1,5 +1,6 @@
 """A pause is weighed against the probes, taken by one pod at a time, and ended in the pod if the client cannot."""
 
+import asyncio
 import threading
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.step import StepNeeds
 from kubectl_safedebug.plan.pauses import least_pause, pause_limit, pause_risk, probes_of
-from tests.recipes.pods import server
+from tests.recipes.pods import JAVA, hprof_records, limits, server
 from tests.support import faults
 from tests.support.cluster import images
 from tests.support.waiting import wait_until
@@ -81,15 +82,44 @@ def test_replicas_are_paused_one_at_a_time(cli, make_pod, namespace):
 def probed(cluster, module_namespace):
     """Its probe can fail after 19s, so a pause is aborted after 13."""
     probe = {"httpGet": {"port": 8080}, "periodSeconds": 2, "failureThreshold": 10, "timeoutSeconds": 1}
-    return server(cluster, module_namespace, images.java, {"livenessProbe": probe | {"initialDelaySeconds": 10}})
+    # Two million Integers, which make a dump of 70 MB.
+    command = [JAVA[0], "-Xms160m", "-Xmx160m", "-Xmn80m", "-XX:AutoBoxCacheMax=2000000", *JAVA[2:]]
+    app = {"command": command, "livenessProbe": probe | {"initialDelaySeconds": 10}, "resources": limits("384Mi")}
+    return server(cluster, module_namespace, images.java, app)
 
 
 def is_the_dump(exchange):
     return exchange.kind == "exec" and "GC.heap_dump" in exchange.target
 
 
+def test_a_dump_that_is_far_larger_than_the_disk_budget_streams_out(recipe, probed):
+    done = recipe(probed, "heap", "--max-disk", "2Mi", "--max-cpu", "20m", "--force")
+    data = (done.folder / "heap.hprof").read_bytes()
+    assert done.code == 0 and len(data) > 50 << 20 and hprof_records(data)[-1][0] == 0x2C, done
+    assert "java.lang.Integer" in done.out.splitlines()[1]
+    probed.assert_unharmed()
+
+
+def test_a_dump_that_turns_out_slow_is_aborted_before_the_probe_fails(recipe, probed, proxy):
+    aborted = threading.Event()
+
+    async def slowly(data):
+        await asyncio.sleep(0 if aborted.is_set() else len(data) / 200_000)
+        return data
+
+    proxy.inject(lambda exchange: exchange.forward(slowly), is_the_dump)
+    running = recipe(probed, "heap", kubeconfig=proxy.kubeconfig, start=True)
+    wait_until(lambda: any(path.stat().st_size for path in running.folder.iterdir()), running.so_far, 120)
+    # The JVM answers this only once it runs again.
+    assert probed.cluster.request("GET", f"{probed.path}:8080/proxy/").status == 204
+    aborted.set()
+    done = running.finish()
+    assert done.error_code == "pause-aborted" and not any(running.folder.iterdir()), done
+    probed.assert_unharmed()
+
+
 def test_over_a_slow_connection_a_heap_dump_needs_force(recipe, probed, proxy):
-    proxy.inject(faults.throttle(300_000), "exec", times=100)
+    proxy.inject(faults.throttle(2_000_000), "exec", times=100)
     done = recipe(probed, "heap", kubeconfig=proxy.kubeconfig)
     assert done.error_code == "needs-consent" and "liveness probe can fail after 19s" in done.err, done
     assert not any(map(is_the_dump, proxy.seen)) and not any(done.folder.iterdir())

@@ -49,7 +49,7 @@ class Watchdog(NamedTuple):
                 "pause-aborted",
                 f"The pause was aborted, and the application runs again. It was allowed {format_duration(self.limit)}, "
                 f"and {_SILENCE_SECONDS}s with no word from us.",
-                "Run it from closer to the cluster, relax the probes first, or debug a copy with --copy-to NAME.",
+                "Run it from closer to the cluster, or on a pod with more patient probes.",
             )
 
 
@@ -90,7 +90,7 @@ def _bytes_to_send(container: Executor, words: list[str], deadline: Deadline) ->
         raise SafedebugError(
             "pause-unknown",
             f"The pause could not be estimated, so the application was not paused: {said}",
-            "Fix that, or debug a copy with --copy-to NAME.",
+            "Fix that, and run it again.",
         )
     return int(answer.stdout)
 

@@ -17,18 +17,30 @@ clock() {
 
 running() { read -r _ _ state _ <"/proc/$work/stat" && [ "$state" != Z ]; } 2>/dev/null
 
-# Children first, so that each finds a parent to reap it.
-signal_work() {
-  signal=$1 family=''
+# Sets $family to the work and all below it, and $leaves to those of them that have no children.
+find_work() {
+  family='' leaves=''
   set -- "$work"
   while [ $# -gt 0 ]; do
     children=''
     read -r children <"/proc/$1/task/$1/children"
-    family="$1 $family"
+    family="$family $1"
+    [ "$children" ] || leaves="$leaves $1"
     shift
     set -- "$@" $children
   done
-  kill "-$signal" $family
+} 2>/dev/null
+
+# From the bottom up, since an orphan would become the application's zombie. No shell remarks on SIGPIPE.
+abort() {
+  for signal in PIPE PIPE PIPE PIPE TERM TERM TERM TERM KILL KILL; do
+    find_work
+    kill "-$signal" $leaves
+    sleep 0.1
+    running || return 0
+  done
+  find_work
+  kill -KILL $family
 } 2>/dev/null
 
 trap 'heard=1' USR1
@@ -49,12 +61,7 @@ done
 
 trap '' USR1 HUP
 aborted=''
-if running; then
-  aborted=1
-  signal_work TERM
-  for _ in 1 2 3 4 5 6 7 8 9 10; do ! running || sleep 0.05; done
-  ! running || signal_work KILL
-fi
+if running; then aborted=1; abort; fi
 { kill -KILL "$listener"; wait "$listener"; } 2>/dev/null
 wait "$work" 2>/dev/null
 code=$?
