@@ -172,7 +172,7 @@ look() {
 # Sets the longest nap. What ran a moment ago may soon run again, and the less room there is, the sooner it is filled.
 # The looks themselves must take only a small part of the CPU budget.
 pace() {
-  _slowest=50
+  _slowest=$((${_allowed:-0} >= 131072 * ${_pinned:-1} ? 100 : 50))
   if [ "$_memory_blind" ] && [ $((_ms - _active)) -lt 4000 ]; then
     _slowest=$((_allowed < 204800 ? _allowed / 4096 : 50))
   fi
@@ -304,7 +304,7 @@ while :; do
   nap "$_nap"
   count_own_cpu
   _idle=$((_idle + _nap)) _napped=$_nap
-  if [ "$_used" -le "$_noise" ] && [ "$_nap" = "$_slowest" ] && [ "$_idle" -lt 1000 ] &&
+  if [ "$_used" -le "$_noise" ] && [ "$_nap" = "$_slowest" ] && [ "$_idle" -lt 2500 ] &&
     [ "$_memory" -le "$_least" ] && [ -z "$_message$_paused$_target_ran" ]; then continue; fi
   clock
   _idle=0 _busy=''

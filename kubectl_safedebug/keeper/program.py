@@ -53,12 +53,17 @@ def keeper_line(guard: GuardSettings | None, *, in_target: bool = False) -> byte
     if in_target:
         variables["shim"] = load_program(__package__, "tool_shim.sh")
         variables["target_tools"] = load_program(__package__, "target_tools.sh")
-    text = f"{_assignments(variables)}\n{load_program(__package__, 'keeper.sh')}"
+    keeper = _counted(f"{_assignments(variables)}\n{load_program(__package__, 'keeper.sh')}")
+    loader = _counted(f"_length={len(keeper)}\n{load_program(__package__, 'loader.sh')}")
+    return b"\n%b\n%b\n" % (loader, keeper)
+
+
+def _counted(text: str) -> bytes:
     # Only ASCII has the same length in every shell and locale.
     escaped = text.replace("\\", "\\\\").replace("\n", "\\n").encode()
     if not escaped.isascii():
         escaped = b"".join(b"%c" % byte if byte < 128 else b"\\0%o" % byte for byte in escaped)
-    return b"\n%d %b\n" % (len(escaped), escaped)
+    return b"%d %b" % (len(escaped), escaped)
 
 
 def _guard_settings(guard: GuardSettings, ledger_prefix: str) -> str:

@@ -3,12 +3,13 @@ import pytest
 from kubectl_safedebug.keeper.program import keeper_line
 
 WHOLE = keeper_line(None)
+KEEPERS_LINE = WHOLE.splitlines()[-1]
 MIDDLE = len(WHOLE) // 2
 
 
 @pytest.mark.parametrize(
     "line",
-    [WHOLE[:MIDDLE], WHOLE[:MIDDLE] + WHOLE[1:], b"hello token - .", b"9 touch ran; :"],
+    [WHOLE[:MIDDLE], WHOLE[:MIDDLE] + KEEPERS_LINE, b"hello token - .", b"9 touch ran; :"],
     ids=["cut", "mixed", "a greeting", "a wrong length"],
 )
 def test_only_a_whole_line_is_run_and_anything_else_asks_for_one(make_keeper, tmp_path, line):

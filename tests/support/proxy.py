@@ -227,6 +227,11 @@ class FaultProxy:
         with self.outage():
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
+            # A client opens connections ahead of need, so one may have arrived after the cut.
+            while late := asyncio.all_tasks(self._loop):
+                for task in late:
+                    task.cancel()
+                self._loop.run_until_complete(asyncio.wait(late))
             self._loop.close()
 
     async def _serve(self, reader, writer):
