@@ -19,5 +19,5 @@ if read -t 0 _ </dev/null 2>/dev/null && command -v dd >/dev/null; then
     _text=$_text$_rest
     eval "$(printf %b "${_text#* }")"
   fi
-  _size=cut
+  _size=-
 fi
