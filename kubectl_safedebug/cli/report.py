@@ -102,13 +102,13 @@ class Report:
         self.open()
         if self._file is None:
             return
-        import json
+        from kubectl_safedebug.base.json_pieces import json_pieces
 
         pods = [_pod(outcome) for outcome in self.outcomes]
         report = {"schema": SCHEMA, "exit_code": exit_code, "error": _error(error or self._error), "pods": pods}
         try:
             with self._file as file:
-                json.dump(report, file, indent=2)
+                file.writelines(json_pieces(report))
                 file.write("\n")
         except OSError as failure:
             raise _unwritable(str(self.path), failure) from failure
@@ -153,10 +153,10 @@ def _pod(outcome: Outcome[Any]) -> Json:
         "error": _error(outcome.error),
         "containers": [{"name": name, "role": role} for name, role in outcome.containers],
         "host": {"state": host.state, "pod": host.pod, "differences": list(host.differences)},
-        "files": [
+        "files": (
             {"remote": file.remote, "local": file.local, "bytes": file.bytes, "sha256": file.sha256}
             for file in outcome.files
-        ],
+        ),
         "uncollected": list(outcome.uncollected),
         "steps": [{"name": step.name, "ok": step.ok, "exit_code": step.exit_code} for step in outcome.steps],
         "findings": [{"check": each.check, "message": each.message, "fix": each.fix} for each in outcome.findings],

@@ -49,6 +49,15 @@ find_container() {
   _container=''
 }
 
+# Sets $_has. To ask through an exec would cost the client two round trips.
+find_tools() {
+  hash -r
+  _has=has=
+  for _each in cat dd find mkdir mv readlink rm stat tar xargs; do
+    if command -v "$_each" >/dev/null; then _has=$_has$_each,; fi
+  done
+}
+
 # Sets $_left to the number of its processes that are still there.
 end_wrapper() {
   _left=0
@@ -157,7 +166,8 @@ listen() {
       hello)
         [ "$_argument" = = ] || look "$_argument"
         if [ "$_job" ] && ! alive "$_job"; then wait "$_job"; say exited - $?; _job=''; fi
-        say hello "$_token" "$_keeper" "${_pid:--}" "${_uid:--}" "${_gid:--}" "${TARGET_PID:--}" 2 $_seen
+        find_tools
+        say hello "$_token" "$_keeper" "${_pid:--}" "${_uid:--}" "${_gid:--}" "${TARGET_PID:--}" 2 $_seen "$_has"
         if [ "$_guarding" ]; then tell_guard target "$_pid"; elif [ "$_guard" ]; then start_guard; fi
         continue
         ;;

@@ -1,5 +1,6 @@
 """What a run leaves behind. The report is made from these."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
@@ -97,7 +98,8 @@ class Outcome(Generic[T_co]):
     containers: tuple[tuple[str, str], ...] = ()
     """Name and role of each container that was added."""
     host: HostResult = HostResult()
-    files: tuple[CollectedFile, ...] = ()
+    files: Sequence[CollectedFile] = ()
+    """A tuple, unless there are so many that they are kept in a temporary file."""
     steps: tuple[StepResult, ...] = ()
     budget: Budget = Budget()
     application: ApplicationResult = ApplicationResult()
@@ -114,7 +116,7 @@ class Outcome(Generic[T_co]):
 class RecipeResult:
     ok: bool
     """Whether every step passed."""
-    files: tuple[CollectedFile, ...]
+    files: Sequence[CollectedFile]
     findings: tuple[Finding, ...]
     steps: tuple[StepResult, ...]
     output: str

@@ -1,9 +1,9 @@
 """When a debug session's evidence is saved, and its manifest.json."""
 
-import json
+import itertools
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from kubectl_safedebug import __version__
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.durations import timestamp
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError
+from kubectl_safedebug.base.json_pieces import json_pieces
 from kubectl_safedebug.base.text import counted
 from kubectl_safedebug.containers.resources import Resources
 from kubectl_safedebug.evidence.pod_records import PATIENCE, PodRecords, save
@@ -87,17 +88,17 @@ class Evidence:
             self._failures.append(error)
 
     def _conclude(self, pod: Pod, error: BaseException | None) -> None:
-        notify, files = self._resources.notify, list({each.local: each for each in self._files.collected}.values())
-        for file in files:
+        notify, files = self._resources.notify, self._files.collected.so_far()
+        count = 0
+        for file in _each_once(files):
+            count += 1
             # Some file systems have no modes.
             with suppress(OSError):
                 os.chmod(file.local, os.stat(file.local).st_mode & 0o700)
-        manifest = self._manifest(pod, files, error or next(iter(self._failures), None))
+        manifest = self._manifest(pod, _each_once(files), error or next(iter(self._failures), None))
         with self._tree() as tree:
-            save(tree, "manifest.json", [json.dumps(manifest, indent=2).encode(), b"\n"])
-            notify(
-                Notice(f"Saved the evidence: {self._files.collected[-1].local} lists {counted(len(files), 'file')}.")
-            )
+            save(tree, "manifest.json", _as_file(manifest))
+            notify(Notice(f"Saved the evidence: {self._files.collected[-1].local} lists {counted(count, 'file')}."))
         for why in dict.fromkeys(self._missing.values()):
             parts = ", ".join(part for part, reason in self._missing.items() if reason == why)
             notify(Caution(f"The evidence lacks {parts}: {why}"))
@@ -108,7 +109,7 @@ class Evidence:
             )
         )
 
-    def _manifest(self, pod: Pod, files: list[CollectedFile], error: BaseException | None) -> Json:
+    def _manifest(self, pod: Pod, files: Iterator[CollectedFile], error: BaseException | None) -> Json:
         resources, client = self._resources, self._resources.client
         stored = next((each.marks.reason for each in resources.containers if each.marks.reason), None)
         ours = Cancelled() if isinstance(error, KeyboardInterrupt) else error
@@ -129,7 +130,7 @@ class Evidence:
             "containers": [{"name": each.name, "role": each.marks.role} for each in resources.containers],
             # A message may quote the command's output.
             "error": ours and (ours.code if isinstance(ours, SafedebugError) else type(ours).__name__),
-            "files": [{"path": self._path(each), "bytes": each.bytes, "sha256": each.sha256} for each in files],
+            "files": ({"path": self._path(each), "bytes": each.bytes, "sha256": each.sha256} for each in files),
             "missing": [{"part": part, "why": why} for part, why in self._missing.items()],
         }
 
@@ -137,3 +138,20 @@ class Evidence:
         """From the manifest, so that the folder can be moved. A program may have collected to another one."""
         path, folder = Path(os.path.abspath(file.local)), os.path.abspath(self._folder)
         return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+
+
+def _each_once(files: Sequence[CollectedFile]) -> Iterator[CollectedFile]:
+    """The last record of each local file. All names may not fit in memory, so only those whose hashes meet are kept."""
+    met, last = bytearray(16 * len(files)), dict[str, int]()
+    for number, file in enumerate(files):
+        if met[slot := hash(file.local) % len(met)]:
+            last[file.local] = number
+        met[slot] = True
+    return (file for number, file in enumerate(files) if last.get(file.local, number) == number)
+
+
+def _as_file(manifest: Json) -> Iterator[bytes]:
+    pieces = json_pieces(manifest)
+    while text := "".join(itertools.islice(pieces, 4096)):
+        yield text.encode()
+    yield b"\n"

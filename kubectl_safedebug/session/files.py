@@ -1,12 +1,14 @@
 """A debug session's files: which container a path means, where copies land, and what a push may take."""
 
-import threading
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from kubectl_safedebug.base.cleanup import Cleanup
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
-from kubectl_safedebug.base.errors import NotCollectable
+from kubectl_safedebug.base.errors import NotCollectable, SafedebugError
+from kubectl_safedebug.base.spool import Spool
 from kubectl_safedebug.containers.live_container import LiveContainer
 from kubectl_safedebug.containers.resources import Resources
 from kubectl_safedebug.model.events import Caution, Notify
@@ -21,9 +23,8 @@ from kubectl_safedebug.transfer.specs import CollectSpec, PushSpec, parse_collec
 class Files:
     def __init__(self, resources: Resources, request: Request, notify: Notify) -> None:
         self._resources, self._request, self._notify = resources, request, notify
-        self._lock = threading.Lock()
         self._in_shm: dict[LiveContainer, set[str]] = {}
-        self.collected: list[CollectedFile] = []
+        self.collected = Spool[CollectedFile](lambda file: len(file.remote) + len(file.local), CollectedFile)
         self.uncollected = dict.fromkeys(Needs.of(request).collects)
         """What --collect and the script's steps have yet to bring, in order."""
 
@@ -42,7 +43,8 @@ class Files:
             text, [each.marks.name for each in self._resources.containers if each.marks.role != "debug"]
         )
 
-    def check_remote(self, needs: Needs, deadline: Deadline) -> None:
+    def check_remote(self, needs: Needs, deadline: Deadline, *, just_greeted: bool = False) -> None:
+        """Once commands have run, what the keepers said of their tools may no longer hold."""
         collects, pushes = needs.collects, needs.pushes
         if not (collects or pushes):
             return
@@ -51,7 +53,8 @@ class Files:
         sources = {self.source(self.parse(text))[0] for text in collects}
         destinations = {self._resources.container("debug")} if pushes else set()
         for place in sources | destinations:
-            check_tools(place, deadline, collect=place in sources, push=place in destinations)
+            seen = place.view.tools if just_greeted else frozenset()
+            check_tools(place, deadline, collect=place in sources, push=place in destinations, seen=seen)
 
     def source(self, spec: CollectSpec) -> tuple[LiveContainer, str | None]:
         """The container to read through, and the root that the path belongs to, if not its own."""
@@ -64,19 +67,44 @@ class Files:
             raise NotCollectable("target-unreadable", *trouble)
         return debug, debug.view.root
 
-    def collect(self, text: str, cancellation: Cancellation, to: Path | None = None) -> list[CollectedFile]:
-        from kubectl_safedebug.transfer.collect import collect
+    def prepare(self, text: str) -> None:
+        """Opens the exec for a `collect` that is about to follow, and that will tell of any failure."""
+        from kubectl_safedebug.transfer.listing import listing_command
 
-        spec, files = self.parse(text), list[CollectedFile]()
-        place, root = self.source(spec)
-        try:
-            folder, checksums = (to or self.folder) / spec.where, self._request.checksums
-            collect(place, spec.path, folder, cancellation, self._notify, files.append, root=root, checksums=checksums)
-        finally:
-            with self._lock:
-                self.collected += files
+        with suppress(SafedebugError):
+            place, root = self.source(spec := self.parse(text))
+            # Stopping a sidecar's command could end that exec too.
+            if not place.marks.command:
+                place.prepare(listing_command(spec.path, root), Deadline(), stdin=True)
+
+    def collect(
+        self,
+        text: str,
+        cancellation: Cancellation,
+        to: Path | None = None,
+        on_file: Callable[[CollectedFile], object] | None = None,
+    ) -> None:
+        from kubectl_safedebug.transfer.collect import collect
+        from kubectl_safedebug.transfer.compression import Compression
+
+        def record(file: CollectedFile) -> None:
+            self.collected.append(file)
+            if on_file:
+                on_file(file)
+
+        place, root = self.source(spec := self.parse(text))
+        collect(
+            place,
+            spec.path,
+            (to or self.folder) / spec.where,
+            cancellation,
+            self._notify,
+            record,
+            root=root,
+            checksums=self._request.checksums,
+            compression=Compression(_cpus(place)),
+        )
         self.uncollected.pop(text, None)
-        return files
 
     def push(self, text: str, cancellation: Cancellation, where: str = "debug") -> None:
         from kubectl_safedebug.transfer.push import push
@@ -122,3 +150,10 @@ class Files:
             return spec
         self._in_shm.setdefault(container, set()).add(spec.remote)
         return replace(spec, notes=f"{ours}.pushed") if removes else spec
+
+
+def _cpus(container: LiveContainer) -> float | None:
+    """The most that our budget and the pod's limit let it use."""
+    allowance = container.link.state.allowance if container.link else None
+    budget = allowance.budget.cpu if allowance else None
+    return min(filter(None, (budget, container.budget.limits.cpu)), default=None)

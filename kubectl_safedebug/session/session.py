@@ -222,7 +222,9 @@ class Session:
         """Copy `[WHERE:]PATH` to `to/WHERE/PATH` now."""
         self._require_open()
         folder = None if to is None else Path(checked("to", as_text, to))
-        return self._files.collect(checked("path", as_text, path), self._hooks.cancellation, folder)
+        files: list[CollectedFile] = []
+        self._files.collect(checked("path", as_text, path), self._hooks.cancellation, folder, files.append)
+        return files
 
     def push(self, spec: str, *, container: str = "debug") -> None:
         """Upload `LOCAL:REMOTE`."""
@@ -245,7 +247,7 @@ class Session:
             self.id or None,
             containers=tuple((each.name, each.marks.role) for each in (*self._resources.added, *self._target.added)),
             host=self.host,
-            files=tuple(self._files.collected),
+            files=self._files.collected.so_far(),
             steps=tuple(self._steps),
             budget=self._resources.budget,
             application=self._review.result,
@@ -266,7 +268,7 @@ class Session:
         cleanup.callback(teardown.end_commands, resources)
 
         deadline = (rejoin if request.resume else launch)(resources, self._chosen, request, hooks)
-        self._files.check_remote(needs := Needs.of(request), deadline)
+        self._files.check_remote(needs := Needs.of(request), deadline, just_greeted=True)
         if needs.in_target:
             self._target.enter(deadline)
         monitor = Monitor(resources, hooks.notify, collects=bool(request.collect))

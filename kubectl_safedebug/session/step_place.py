@@ -50,8 +50,8 @@ class StepPlace:
     def push(self, text: str, cancellation: Cancellation) -> None:
         self._files.push(text, cancellation)
 
-    def collect(self, text: str, cancellation: Cancellation) -> object:
-        return self._files.collect(text, cancellation)
+    def collect(self, text: str, cancellation: Cancellation) -> None:
+        self._files.collect(text, cancellation)
 
     def new_file(self, name: str, *, draft: bool) -> SavedFile:
         return SavedFile(self._files.folder, name, draft=draft)

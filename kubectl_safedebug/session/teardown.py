@@ -1,5 +1,6 @@
 """What comes before the containers' stop, however a debug session ended. Each part gets a fresh deadline."""
 
+import itertools
 import time
 from collections.abc import Sequence
 
@@ -53,14 +54,18 @@ def final_copy(resources: Resources, files: Files, paths: Sequence[str], *, star
 
 
 def _copy(resources: Resources, files: Files, paths: Sequence[str], started: bool) -> list[SafedebugError]:
-    unheld = []
+    unheld, paths = [], list(dict.fromkeys(paths))
+    # Each exec opens while the step before it runs.
+    files.prepare(paths[0])
     # What stays is held already, or has another client, for whom a hold would never be released.
     if not resources.stays and not (unheld := hold(resources.keepers, Deadline.after(_HOLD_SECONDS))):
         running = [each for each in resources.keepers if each.marks.command]
         in_parallel(lambda each: each.ask("flush", FLUSH_SECONDS, Deadline.after(FLUSH_SECONDS + 10)), running)
     failures, again = [], []
     before = len(files.collected)
-    for text in dict.fromkeys(paths):
+    for text, following in itertools.zip_longest(paths, paths[1:]):
+        if following:
+            files.prepare(following)
         container = None
         try:
             container = files.source(files.parse(text))[0]
@@ -71,9 +76,9 @@ def _copy(resources: Resources, files: Files, paths: Sequence[str], started: boo
                 failures.append(error)
             if container in resources.keepers and not isinstance(error, NotCollectable | UsageError):
                 again.append(text)
-    if new := files.collected[before:]:
-        total = size(sum(file.bytes for file in new))
-        resources.notify(Notice(f"Collected {counted(len(new), 'file')} ({total}) into {files.folder}"))
+    if new := len(files.collected) - before:
+        total = size(sum(file.bytes for file in itertools.islice(files.collected, before, None)))
+        resources.notify(Notice(f"Collected {counted(new, 'file')} ({total}) into {files.folder}"))
     if again and resources.pod:
         if resources.stays:
             unheld = hold(resources.keepers, Deadline.after(_HOLD_SECONDS))

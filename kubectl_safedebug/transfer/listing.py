@@ -2,14 +2,16 @@
 
 import re
 import stat
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import NotCollectable, SafedebugError
-from kubectl_safedebug.base.process import Executor
-from kubectl_safedebug.transfer.remote import Output, garbled, running, shell
+from kubectl_safedebug.base.spool import Spool
+from kubectl_safedebug.transfer.remote import Output, garbled, shell
 
 MOST_ENTRIES = 500_000
+_SPARE_RECORDS = 2
+"""For the folder that holds them, and for gzip."""
 _ROOT_UNREADABLE = 3
 _END = b"//\n"
 _FACTS = re.compile(rb"S ([0-9a-f]{1,4}) (\d{1,19}) (\d{1,19}) (-?\d{1,12}) (.*)", re.DOTALL)
@@ -32,102 +34,138 @@ class Entry:
 
 @dataclass
 class Matches:
-    entries: list[Entry] = field(default_factory=list)
-    unreadable: list[str] = field(default_factory=list)
-    dead_links: list[str] = field(default_factory=list)
+    batches: Iterator[list[Entry]]
+    """Few enough at a time to hold in memory."""
+    count: int
+    bytes: int
+    has_gzip: bool
+    unreadable: Spool[str] = field(default_factory=Spool)
+    dead_links: Spool[str] = field(default_factory=Spool)
 
 
 def text(name: bytes) -> str:
     return name.decode(errors="surrogateescape")
 
 
-def list_matches(place: Executor, path: str, root: str | None, deadline: Deadline) -> Matches:
-    levels = [level for level in path.split("/") if level not in ("", ".")]
-    pattern = ("/" if path.startswith("/") or root else "") + "".join(f"{level}/" for level in levels)
-    listing = _Listing(levels)
-    with running(place, shell("listing.sh", root or "", pattern), deadline) as output:
-        complete = listing.read(output)
-        exit_code = output.finish()
-    if exit_code == _ROOT_UNREADABLE:
+def listing_command(path: str, root: str | None) -> list[str]:
+    pattern = ("/" if path.startswith("/") or root else "") + "".join(f"{level}/" for level in _levels(path))
+    return shell("listing.sh", root or "", pattern)
+
+
+def read_matches(output: Output, path: str, root: str | None, container: str) -> Matches:
+    """Leaves `listing_command` waiting for its next command."""
+    listing = _Listing(_levels(path))
+    if not (listing.read(output) and output.await_errors(b"E" + _END)):
+        if output.finish() != _ROOT_UNREADABLE:
+            raise output.failure(f"Listing {path}")
         raise NotCollectable(
             "unreadable-path",
-            f"The target's files cannot be read from {place.name}.",
+            f"The target's files cannot be read from {container}.",
             "Use --run-as with the target's own uid and gid.",
         )
-    if exit_code != 0 or not complete:
-        raise output.failure(f"Listing {path}")
+    found = listing.matches()
     complaints = _COMPLAINT.findall(output.errors.decode(errors="replace"))
-    unreadable = [line.replace(root or "\0", "") for line in complaints if "No such file" not in line]
-    entries = listing.entries()
-    # A glob may pass folders that are closed to us; that matters once it might explain an empty result.
-    return Matches(entries, unreadable + ([] if entries else listing.closed), listing.dead_links)
+    found.unreadable.extend(line.replace(root or "\0", "") for line in complaints if "No such file" not in line)
+    if not found.count:
+        # A glob may pass folders that are closed to us; that matters once it might explain an empty result.
+        found.unreadable.extend(listing.closed)
+    return found
+
+
+def _levels(path: str) -> list[str]:
+    return [level for level in path.split("/") if level not in ("", ".")]
 
 
 class _Listing:
     """The records of listing.sh."""
 
     def __init__(self, levels: list[str]) -> None:
-        self.closed: list[str] = []
-        self.dead_links: list[str] = []
+        self.closed, self._dead_links = Spool[str](), Spool[str]()
         # Shells differ in the fine points of a glob, so any name may stand for a level that has one.
         forms = ("[^/]+" if re.search(r"[*?[\\]", level) else re.escape(level) for level in levels)
         self._asked = re.compile("".join(f"/{form}" for form in forms).encode())
-        self._matches: list[tuple[bytes, bytes]] = []
-        self._match_facts: dict[bytes, re.Match[bytes]] = {}
-        self._below: list[Entry] = []
-        self._on_disk: set[bytes] = set()
+        self._matches = Spool[tuple[bytes, bytes]](lambda match: sum(map(len, match)))
+        self._last_match = b"", b"\0"
+        """Its name, and how the paths below it begin."""
+        self._match_facts = Spool[bytes]()
+        self._on_disk = Spool[bytes]()
+        self._entries = Spool[Entry](lambda entry: len(entry.name) + len(entry.source), Entry)
+        self._bytes = self._repeats = 0
+        self._has_gzip = False
 
     def read(self, output: Output) -> bool:
         count, rest = 0, b""
         while chunk := output.some(1 << 20):
             *records, rest = (rest + chunk).split(_END)
-            count += len(records)
             if len(rest) > 65536:
                 raise garbled("a name of impossible length")
-            if count > MOST_ENTRIES:
+            for record in records:
+                if record == b"E":
+                    return True
+                self._take(record)
+            count += len(records)
+            if max(count - self._repeats, self._repeats) > MOST_ENTRIES + _SPARE_RECORDS:
                 raise SafedebugError(
                     "too-many-files",
                     f"That is more than {MOST_ENTRIES} files.",
                     "Collect less, or pack them with tar in the container and collect that.",
                 )
-            for record in records:
-                if record == b"E":
-                    return True
-                self._take(record)
         return False
 
     def _take(self, record: bytes) -> None:
         if facts := _FACTS.fullmatch(record):
-            if not self._matches or not facts[5].startswith(self._matches[-1][1] + b"/"):
+            name, folder = self._last_match
+            if not facts[5].startswith(folder):
                 raise garbled(f"{text(facts[5])!r} unasked")
-            name, source = self._matches[-1]
-            self._below.append(_entry(name + facts[5][len(source) :], facts))
-        elif record.startswith(b"T") and (facts := _FACTS.fullmatch(record, 1)):
-            self._match_facts[facts[5]] = facts
+            self._add(_entry(name + facts[5][len(folder) - 1 :], facts))
+        elif record.startswith(b"T") and _FACTS.fullmatch(record, 1):
+            self._repeats += 1
+            self._match_facts.append(record)
         elif record.startswith(b"M "):
             name, _, source = record[2:].partition(b"//")
             if not self._asked.fullmatch(name):
                 raise garbled(f"{text(name)!r} unasked")
             self._matches.append((name, source))
+            self._last_match = name, source + b"/"
         elif record.startswith(b"V "):
+            self._repeats += 1
             blocks, _, source = record[2:].partition(b" ")
             if blocks != b"0":
-                self._on_disk.add(source)
+                self._on_disk.append(source)
         elif record.startswith(b"L "):
-            self.dead_links.append(text(record[2:]))
+            self._dead_links.append(text(record[2:]))
         elif record.startswith(b"D "):
             self.closed.append(f"{text(record[2:]) or '/'}: Permission denied")
+        elif record == b"Z":
+            self._has_gzip = True
         else:
             raise garbled("a listing in an unknown form")
 
-    def entries(self) -> list[Entry]:
-        matches = [
-            _entry(name, facts) for name, source in self._matches if (facts := self._match_facts.get(source or b"/"))
-        ]
-        for entry in self._below:
-            if entry.source in self._on_disk:
-                entry.generated = False
-        return list({entry.name: entry for entry in self._below + matches}.values())
+    def _add(self, entry: Entry) -> None:
+        self._entries.append(entry)
+        if stat.S_ISREG(entry.mode):
+            self._bytes += entry.size
+
+    def matches(self) -> Matches:
+        """No list need fit in memory, so each batch of one is held against the whole of another."""
+        for batch in self._matches.batches():
+            known: dict[bytes, re.Match[bytes] | None] = {source or b"/": None for _, source in batch}
+            for record in self._match_facts:
+                if (source := record.split(b" ", 5)[5]) in known:
+                    known[source] = _FACTS.fullmatch(record, 1)
+            for name, source in batch:
+                if facts := known[source or b"/"]:
+                    self._add(_entry(name, facts))
+        batches = map(self._without_doubt_of_empty_files, self._entries.batches())
+        return Matches(batches, len(self._entries), self._bytes, self._has_gzip, dead_links=self._dead_links)
+
+    def _without_doubt_of_empty_files(self, batch: list[Entry]) -> list[Entry]:
+        if doubted := {entry.source for entry in batch if entry.generated}:
+            on_disk = doubted.intersection(self._on_disk)
+            for entry in batch:
+                if entry.source in on_disk:
+                    entry.generated = False
+        return batch
 
 
 def _entry(name: bytes, facts: re.Match[bytes]) -> Entry:

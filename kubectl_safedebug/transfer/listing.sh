@@ -7,6 +7,8 @@
 #   S FACTS PATH      something below the last match
 #   TS FACTS PATH     a match itself, with a link followed
 #   V BLOCKS PATH     the size of the file system under a file that seems empty; 0 for /proc and its like
+#   Z                 there is a gzip
+#   E                 the end, on stderr too. It then becomes the command that stdin names, in one line for printf's %b
 export LC_ALL=C
 root=$1 pattern=$2 facts='S %f %s %b %Y %n//' volume='V %b %n//' IFS=
 
@@ -74,4 +76,7 @@ pattern=${pattern#/}
 walk describe '' "$start" "$pattern"
 # A second walk, so that one stat serves thousands of matches.
 walk name '' "$start" "$pattern" | xargs -0 -r stat -L -c "T$facts"
+! command -v gzip >/dev/null || echo Z//
+echo E// >&2
 echo E//
+read -r next && eval "exec $(printf %b "$next")"

@@ -15,12 +15,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from kubectl_safedebug.base.spool import Spool
 from kubectl_safedebug.model.outcome import CollectedFile
 from kubectl_safedebug.transfer.destination import make_private, require_room
 from kubectl_safedebug.transfer.listing import Entry, text
 from kubectl_safedebug.transfer.progress import Progress
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+_FOLDERS_REMEMBERED = 1000
 _NOT_ON_WINDOWS = r'(?i)[<>:"\\|?*\x00-\x1f\udc80-\udcff]|[. ]\Z|\A(?=(con|prn|aux|nul|com\d|lpt\d) *(\.|\Z)).'
 _FORBIDDEN = {"win32": _NOT_ON_WINDOWS, "darwin": "[\udc80-\udcff]"}
 
@@ -75,7 +77,7 @@ class LocalTree:
         checksums: bool = True,
     ) -> None:
         make_private(folder)
-        self.renamed: list[str] = []
+        self.renamed = Spool[str]()
         """Local names that differ from the remote ones because those were taken."""
         self._folder = folder
         self.progress = progress
@@ -100,16 +102,22 @@ class LocalTree:
 
     def folder(self, name: bytes) -> str:
         """The local folder for a remote one, made if need be, with a separator at its end."""
+        if known := self._folders.get(name):
+            return known
+        if len(self._folders) > _FOLDERS_REMEMBERED:
+            # Looking again finds the same ones.
+            self._folders = {b"": self._folders[b""]}
         missing = []
         while name not in self._folders:
             missing.append(name)
             name = name.rpartition(b"/")[0]
         for name in reversed(missing):
-            for path in self._choices(name):
+            for number, path in enumerate(self._choices(name)):
                 with suppress(FileExistsError):
                     os.mkdir(path, 0o700)
                 if stat.S_ISDIR(os.lstat(path).st_mode):
                     self._folders[name] = path + os.sep
+                    self._chose(number, path)
                     break
         return self._folders[name]
 
@@ -133,12 +141,13 @@ class LocalTree:
         draft.close()
         entry, digest = draft.entry, draft.digest.hexdigest() if draft.digest else ""
         os.utime(draft.path, (entry.modified, entry.modified))
-        for path in self._choices(entry.name):
-            if _move_unless_taken(draft.path, path):
-                break
-            if _is_same(path, draft):
+        for number, path in enumerate(self._choices(entry.name)):
+            if not _move_unless_taken(draft.path, path):
+                if not _is_same(path, draft):
+                    continue
                 os.unlink(draft.path)
-                break
+            self._chose(number, path)
+            break
         self._drafts.remove(draft)
         self._on_file(CollectedFile(self.remote_name(entry), path, draft.size, digest))
 
@@ -158,9 +167,8 @@ class LocalTree:
         # Going up passes only real folders. After a step down, which may be a link, `..` could lead anywhere.
         if target[:1] in (b"", b"/") or b"\0" in target or b".." in down or up >= entry.name.count(b"/"):
             return False
-        self.folder(entry.name.rpartition(b"/")[0])
         local = os.sep.join([".."] * up + [local_name(level) for level in down]) or "."
-        for path in self._choices(entry.name):
+        for number, path in enumerate(self._choices(entry.name)):
             try:
                 os.symlink(local, path)
             except FileExistsError:
@@ -168,18 +176,22 @@ class LocalTree:
                     continue
             except OSError:
                 return False  # Windows and FAT may have no links at all.
+            self._chose(number, path)
             break
         return True
 
     def _choices(self, name: bytes) -> Iterator[str]:
-        """The name itself, then `net~2.pcap`, `net~3.pcap` and so on. Its folder must have been made."""
+        """The name itself, then `net~2.pcap`, `net~3.pcap` and so on."""
         parent, _, last = name.rpartition(b"/")
-        yield self._folders[parent] + local_name(last)
+        folder = self.folder(parent)
+        yield folder + local_name(last)
         stem, extension = os.path.splitext(last)
-        self.renamed.append("")
         for number in itertools.count(2):
-            self.renamed[-1] = self._folders[parent] + local_name(b"%s~%d%s" % (stem[:200], number, extension[:40]))
-            yield self.renamed[-1]
+            yield folder + local_name(b"%s~%d%s" % (stem[:200], number, extension[:40]))
+
+    def _chose(self, number: int, path: str) -> None:
+        if number:
+            self.renamed.append(path)
 
 
 def _move_unless_taken(draft: str, path: str) -> bool:

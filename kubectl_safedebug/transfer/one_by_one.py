@@ -6,11 +6,10 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.process import Executor
+from kubectl_safedebug.transfer.fetcher import Fetcher
 from kubectl_safedebug.transfer.listing import Entry
 from kubectl_safedebug.transfer.local_tree import Draft, LocalTree
-from kubectl_safedebug.transfer.remote import Output, garbled, running_on, shell
+from kubectl_safedebug.transfer.remote import Output, garbled, shell
 
 _STAMP = re.compile(rb"(\d{1,19}) ((\d{1,19}) (\d{1,19}) ([-:\d]{1,50}) [-+:. \d]{1,100})")
 _OVERLAP = 1 << 16
@@ -31,14 +30,13 @@ class _Header:
 
 
 class Singles:
-    def __init__(self, place: Executor, entries: Iterable[Entry], tree: LocalTree, deadline: Deadline) -> None:
+    def __init__(self, fetcher: Fetcher, entries: Iterable[Entry], tree: LocalTree) -> None:
         self.waiting = deque(entries)
         self.vanished: list[Entry] = []
         self.rewritten: list[Entry] = []
         self.failed: list[tuple[Entry, str]] = []
-        self._place = place
+        self._fetcher = fetcher
         self._tree = tree
-        self._deadline = deadline
         self._draft: Draft | None = None
         self._first: _Header | None = None
         """The file as it was when the draft was begun."""
@@ -52,7 +50,7 @@ class Singles:
                 self._drop_draft()
             offset = max(0, self._draft.size - _OVERLAP) if self._draft else 0
             items = [b"%d,%s" % (0 if index else offset, entry.source) for index, entry in enumerate(self.waiting)]
-            with running_on(self._place, shell("one_by_one.sh", mark), items, self._deadline) as output:
+            with self._fetcher.running_on(shell("one_by_one.sh", mark), items) as output:
                 try:
                     if all(self._receive(output, mark.encode()) for _ in items):
                         output.finish()

@@ -1,9 +1,8 @@
 """Running one of our shell programs in a container: its output as a stream of bytes, and trying again after a cut."""
 
-import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TypeVar
 
 from kubectl_safedebug.base.deadline import Deadline, backoff
@@ -33,6 +32,10 @@ def garbled(what: str) -> SafedebugError:
     )
 
 
+class Restart(Exception):
+    """Nothing has failed, but the work is to go on in another stream."""
+
+
 class Output:
     """A process's stdout, read forward only. The end of its stderr is kept for error messages."""
 
@@ -58,6 +61,17 @@ class Output:
                 if deadline.expired:
                     raise DeadlineExceeded("The container sent nothing but errors.", "Try again.")
         return b""
+
+    def await_errors(self, end: bytes) -> bool:
+        """Reads stderr up to `end`, while stdout must be silent. False if the process ends first."""
+        deadline = self._deadline.within(STALL_SECONDS)
+        while not self.errors.endswith(end):
+            if (item := self.process.read(deadline)) is None:
+                return False
+            if item[0] == STDOUT or deadline.expired:
+                raise garbled("more than was asked for")
+            self.errors = (self.errors + item[1])[-65536:]
+        return True
 
     def send(self, pieces: Iterable[bytes]) -> None:
         """Write all of stdin, small pieces together. Raises BrokenPipeError."""
@@ -125,35 +139,20 @@ class Output:
         )
 
 
+def started(place: Executor, command: Sequence[str], deadline: Deadline, *, stdin: bool) -> Process:
+    deadline.raise_if_cancelled()
+    return place.start(command, deadline.within(STALL_SECONDS), stdin=stdin)
+
+
 @contextmanager
 def running(
     place: Executor, command: Sequence[str], deadline: Deadline, *, stdin: bool = False
 ) -> Generator[Output, None, None]:
-    deadline.raise_if_cancelled()
-    process = place.start(command, deadline.within(STALL_SECONDS), stdin=stdin)
+    process = started(place, command, deadline, stdin=stdin)
     try:
         yield Output(process, deadline)
     finally:
         process.close()
-
-
-@contextmanager
-def running_on(
-    place: Executor, command: Sequence[str], names: Iterable[bytes], deadline: Deadline
-) -> Generator[Output, None, None]:
-    """Run `command` with `names` added. They go by stdin, since a URL is short and exec takes only UTF-8."""
-    data = b"\0".join(names) + b"\0"
-
-    def feed(process: Process) -> None:
-        # Whatever goes wrong here, the reader sees too; and its `close` ends this wait.
-        with suppress(OSError, SafedebugError):
-            for start in range(0, len(data), 65536):
-                process.write(data[start : start + 65536], deadline)
-            process.close_stdin(deadline)
-
-    with running(place, ["xargs", "-0", *command], deadline, stdin=True) as output:
-        threading.Thread(target=feed, args=(output.process,), name="names", daemon=True).start()
-        yield output
 
 
 class Retries:
@@ -170,6 +169,8 @@ class Retries:
         while True:
             try:
                 return attempt()
+            except Restart:
+                continue
             except (ConnectionLost, DeadlineExceeded) as error:
                 if self.deadline.expired:
                     raise

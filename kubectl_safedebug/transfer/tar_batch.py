@@ -8,23 +8,21 @@ import stat
 from collections import deque
 from collections.abc import Iterable
 
-from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.process import Executor
+from kubectl_safedebug.transfer.fetcher import Fetcher
 from kubectl_safedebug.transfer.listing import Entry, text
 from kubectl_safedebug.transfer.local_tree import Draft, LocalTree
-from kubectl_safedebug.transfer.remote import Output, garbled, running_on, shell
+from kubectl_safedebug.transfer.remote import Output, garbled, shell
 from kubectl_safedebug.transfer.tar_headers import BLOCK, FILE, LINK, Member, members
 
 _PADDED = (b"padding with zeros", b"Read error")
 
 
 class Bundles:
-    def __init__(self, place: Executor, entries: Iterable[Entry], tree: LocalTree, deadline: Deadline) -> None:
+    def __init__(self, fetcher: Fetcher, entries: Iterable[Entry], tree: LocalTree) -> None:
         self.waiting = deque(entries)
         self.left_out: list[Entry] = []
-        self._place = place
+        self._fetcher = fetcher
         self._tree = tree
-        self._deadline = deadline
 
     def fetch(self) -> None:
         """Go on until nothing is waiting. May be called again after a cut."""
@@ -39,7 +37,7 @@ class Bundles:
         ending_in_zero: list[Draft] = []
         sources = (entry.source for entry in self.waiting)
         try:
-            with running_on(self._place, shell("tar_batch.sh"), sources, self._deadline) as output:
+            with self._fetcher.running_on(shell("tar_batch.sh"), sources) as output:
                 for member in members(output):
                     self._take(member, output, ending_in_zero)
                 exit_code = output.finish()

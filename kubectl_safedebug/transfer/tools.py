@@ -1,5 +1,7 @@
 """Whether an image can copy files at all, asked at the start rather than when the files are at stake."""
 
+from collections.abc import Set
+
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import NotCollectable
 from kubectl_safedebug.base.process import Executor
@@ -9,8 +11,11 @@ FOR_COLLECTING = ("cat", "dd", "find", "readlink", "stat", "tar", "xargs")
 FOR_PUSHING = ("mkdir", "mv", "rm", "tar", "xargs")
 
 
-def check_tools(place: Executor, deadline: Deadline, *, collect: bool, push: bool) -> None:
-    needed = sorted({*(FOR_COLLECTING if collect else ()), *(FOR_PUSHING if push else ())})
+def check_tools(
+    place: Executor, deadline: Deadline, *, collect: bool, push: bool, seen: Set[str] = frozenset()
+) -> None:
+    """Only those that the keeper has not just `seen` take an exec."""
+    needed = sorted({*(FOR_COLLECTING if collect else ()), *(FOR_PUSHING if push else ())} - seen)
     if not needed:
         return
 

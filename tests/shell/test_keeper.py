@@ -72,5 +72,6 @@ def test_a_detached_command_gives_the_container_its_exit_code(make_keeper):
 def test_as_pid_1_it_never_takes_itself_for_the_target(make_keeper):
     unprivileged = [] if os.geteuid() == 0 else ["--user", "--map-root-user"]
     keeper = make_keeper(launcher=["unshare", *unprivileged, "--pid", "--fork", "--mount-proc", "--kill-child"])
-    assert keeper.ask("hello", "1") == ["hello", "token", "1", "-", "-", "-", "-", "2"]
+    tools = "has=cat,dd,find,mkdir,mv,readlink,rm,stat,tar,xargs,"
+    assert keeper.ask("hello", "1") == ["hello", "token", "1", "-", "-", "-", "-", "2", tools]
     assert keeper.ask("stop") == ["stopped", "-", "stop"]

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from kubectl_safedebug.keeper.own_image import shell_of
 from kubectl_safedebug.model.pod import Pod
@@ -29,12 +30,16 @@ class TargetView:
     own_uid: int | None = None
     own_gid: int | None = None
     own_capabilities: int | None = None
+    tools: frozenset[str] = frozenset()
+    """Of those that copying files needs, the ones that it found."""
 
     @classmethod
     def parse(cls, words: Sequence[str]) -> "TargetView":
         """The sixth word is the keeper's generation."""
         numbers = zip((*words[:5], *words[6:]), (10, 10, 10, 10, 10, 16, 10, 10, 16), strict=False)
-        return cls(*(int(word, base) if re.fullmatch(_DIGITS[base], word) else None for word, base in numbers))
+        values: list[Any] = [int(word, base) if re.fullmatch(_DIGITS[base], word) else None for word, base in numbers]
+        tools = next((word[4:] for word in words if word.startswith("has=")), "")
+        return replace(cls(*values), tools=frozenset(filter(None, tools.split(","))))
 
     @property
     def root(self) -> str | None:
