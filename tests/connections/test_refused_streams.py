@@ -129,6 +129,12 @@ def test_a_review_that_says_no_to_what_works_is_overruled(cli, shared_pod, proxy
     assert len(proxy.requests("review")) == 4 and len(proxy.requests("write")) == 1
 
 
+def test_an_ingress_that_has_its_own_error_pages_is_no_refusal(cli, shared_pod, proxy):
+    pages = proxy.inject(faults.page(400, "Oops"), "probe", times=FOR_EVER)
+    done = cli.run(*shared_pod.arguments, "-q", "--", "echo", "ok", kubeconfig=proxy.kubeconfig)
+    assert (done.code, done.out, pages.hits) == (0, "ok\n", 2), done
+
+
 def test_the_probes_go_out_beside_the_first_request(cli, shared_pod, proxy):
     """Each is answered only once the other kind has been seen, so a run that sent them in turn would never start."""
 

@@ -120,12 +120,13 @@ def _failure(client: Client, request: Request, reply: _Reply) -> SafedebugError:
         return error
     # The first is what the API server says when a proxy has dropped the Upgrade header.
     if "Upgrade request required" in words or not answer.reason:
-        return _blame_proxy(client, request.headers["Upgrade"], f"the answer was {reply.status} {words}".strip())
+        what = f"the answer was {reply.status} {words}".strip()
+        return _blame_proxy(client, request.headers["Upgrade"], what, reply.status)
     return answer
 
 
-def _blame_proxy(client: Client, protocol: str, what: str) -> SafedebugError:
+def _blame_proxy(client: Client, protocol: str, what: str, status: int = 101) -> SafedebugError:
     name, own = ("websockets", "Sec-WebSocket-*") if protocol == "websocket" else ("SPDY", "X-Stream-Protocol-Version")
     message = f"A proxy on the way to {client.transport.connector.description} does not pass {name}: {what}."
     fix = f"Have the proxy or ingress pass the Upgrade, Connection and {own} headers, or go around it."
-    return UpgradeRefused(message, fix)
+    return UpgradeRefused(message, fix, status)

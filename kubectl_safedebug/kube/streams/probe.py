@@ -12,6 +12,7 @@ from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError, Busy, Forbidden, Refused
 from kubectl_safedebug.kube.http.retry import RetryPauses
 from kubectl_safedebug.kube.streams.handshake import StreamRequest
+from kubectl_safedebug.kube.streams.status import UpgradeRefused
 from kubectl_safedebug.kube.streams.stream import Opener, uses_kubectl, with_transport
 
 _ATTEMPT_SECONDS = 10
@@ -33,6 +34,10 @@ def probe(client: Client, wanted: StreamRequest, deadline: Deadline) -> bool:
                     pass
         except ApiError as error:
             if isinstance(error, Forbidden | Refused) or error.status == 401:
+                raise
+        except UpgradeRefused as error:
+            # An ingress may put a page of its own in place of the server's word that there is no such container.
+            if error.status not in (400, 404):
                 raise
 
     # Half of the time at most, so that trouble here does not stop what would work.

@@ -15,8 +15,9 @@ _NOT_AUTHORIZED = re.compile(r"cannot (get|create) resource")
 class UpgradeRefused(SafedebugError):
     """Something on the way does not pass this protocol."""
 
-    def __init__(self, message: str, fix: str) -> None:
+    def __init__(self, message: str, fix: str, status: int) -> None:
         super().__init__("upgrade-refused", message, fix)
+        self.status = status
 
 
 class NoKubectl(SafedebugError):

@@ -14,7 +14,7 @@ from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.http.connection import cause
 from kubectl_safedebug.kube.streams import status
 from kubectl_safedebug.kube.streams.handshake import V5, StreamRequest, upgrade_to_websocket
-from kubectl_safedebug.kube.streams.silence import CLOSED_BY_US, PING_EVERY, Silence, broke, input_stalled
+from kubectl_safedebug.kube.streams.silence import CLOSED_BY_US, PING_EVERY, Silence, broke, input_stalled, sole_writer
 from kubectl_safedebug.kube.streams.websocket import WebSocket
 
 _STDIN, _STATUS, _RESIZE, _CLOSE = 0, 3, 4, 255
@@ -70,17 +70,11 @@ class WebSocketStream:
         return channel, b"".join(pieces)
 
     def write(self, data: bytes, deadline: Deadline) -> None:
-        while not self._writing.acquire(timeout=deadline.remaining(0.1)):
-            deadline.raise_if_cancelled()
-            if deadline.expired:
-                raise input_stalled()
-        try:
+        with sole_writer(self._writing, deadline):
             for start in range(0, len(data), _PIECE):
                 deadline.raise_if_cancelled()
                 piece = data[start : start + _PIECE]
                 self._send(bytes([_STDIN]) + piece, deadline, len(piece))
-        finally:
-            self._writing.release()
 
     def close_stdin(self, deadline: Deadline) -> None:
         if self.can_close_stdin:

@@ -5,7 +5,8 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+import threading
+from contextlib import ExitStack, closing, suppress
 from io import FileIO
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from kubectl_safedebug.kube.streams.status import NoKubectl
 # A kuberc could add flags to `exec`.
 _SETTINGS = {"KUBECTL_REMOTE_COMMAND_WEBSOCKETS": "false", "KUBERC": "off"}
 _FIX = "Put a working kubectl on PATH."
+_checking = threading.Lock()
+_checked: set[str] = set()
 
 
 def find_kubectl() -> str:
@@ -32,14 +35,15 @@ def find_kubectl() -> str:
 
 def check_kubectl(deadline: Deadline) -> None:
     """That it runs at all. A version manager's stub may be on PATH with no kubectl behind it."""
-    kubectl = Kubectl(["version", "--client"], tty=False)
-    try:
-        while not (kubectl.ended or deadline.expired):
-            deadline.sleep(0.01)
-        if kubectl.process.poll():
-            raise kubectl.failure()
-    finally:
-        kubectl.close()
+    with _checking:
+        if (path := find_kubectl()) in _checked:
+            return
+        with closing(Kubectl(["version", "--client"], tty=False)) as kubectl:
+            while not (kubectl.ended or deadline.expired):
+                deadline.sleep(0.01)
+            if kubectl.process.poll():
+                raise kubectl.failure()
+        _checked.add(path)
 
 
 def exec_arguments(folder: Path, name: str, *, stdin: bool, tty: bool) -> list[str]:

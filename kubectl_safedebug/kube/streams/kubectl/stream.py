@@ -18,7 +18,7 @@ from kubectl_safedebug.kube.streams.handshake import StreamRequest, upgrade_to_s
 from kubectl_safedebug.kube.streams.kubectl.handover import start_kubectl
 from kubectl_safedebug.kube.streams.kubectl.program import Kubectl, find_kubectl
 from kubectl_safedebug.kube.streams.kubectl.relay import STDIN, Relay
-from kubectl_safedebug.kube.streams.silence import CLOSED_BY_US, Silence, broke, input_stalled
+from kubectl_safedebug.kube.streams.silence import CLOSED_BY_US, Silence, broke, input_stalled, sole_writer
 
 _PIECE = 64 << 10
 _HELD_PIECES = 8
@@ -89,11 +89,7 @@ class KubectlStream:
 
     def write(self, data: bytes, deadline: Deadline) -> None:
         """Returns once it has left for the server, so that closing the stream then loses nothing."""
-        while not self._writing.acquire(timeout=deadline.remaining(0.1)):
-            deadline.raise_if_cancelled()
-            if deadline.expired:
-                raise input_stalled()
-        try:
+        with sole_writer(self._writing, deadline):
             rest = memoryview(data)
             while rest:
                 deadline.raise_if_cancelled()
@@ -102,8 +98,6 @@ class KubectlStream:
                     raise input_stalled()
             if not self._input_has_left():
                 raise BrokenPipeError
-        finally:
-            self._writing.release()
 
     def close_stdin(self, deadline: Deadline) -> None:
         """A terminal has no end of input, only a key for it."""
