@@ -28,7 +28,8 @@ def frame(payload, opcode=ABNF.OPCODE_BINARY, last=True):
 
 def pair():
     ours, theirs = socket.socketpair()
-    return WebSocketStream(SimpleNamespace(server="the peer"), "exec", ours, V5), theirs
+    client = SimpleNamespace(server="the peer", transport=SimpleNamespace(pool=[]))
+    return WebSocketStream(client, "exec", ours, V5), theirs
 
 
 @given(st.binary(min_size=1, max_size=9), st.sampled_from([0, 1, 3, 125, 126, 65535, 65536, 70001]))
