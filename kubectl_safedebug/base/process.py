@@ -54,9 +54,9 @@ def drain(process: Process, sink: Sink, deadline: Deadline) -> None:
                 sink(*item)
 
 
-def pass_on_ctrl_c(process: Process, sink: Sink) -> None:
+def pass_on_ctrl_c(process: Process, sink: Sink, seconds: float = INTERRUPT_SECONDS) -> None:
     if process.send_signal("INT"):
-        drain(process, sink, Deadline.after(INTERRUPT_SECONDS))
+        drain(process, sink, Deadline.after(seconds))
 
 
 class Executor(Protocol):

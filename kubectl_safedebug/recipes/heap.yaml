@@ -12,7 +12,7 @@ steps:
     tools: [socat, awk]
     save: heap.hprof
     format: hprof
-    pauses: 500ms
+    pauses: 1s
     # A dump is larger than the heap in use, since its references take 8 bytes and it names every class.
     pause-bytes: |
       heap=$(jvm_command GC.heap_info) || [ "$heap" ] || exit

@@ -102,7 +102,8 @@ def choice(name: str, help: str, choices: Collection[str]) -> Key:
     def read(node: Node, what: str) -> str:
         if (text := node.text(what)) not in choices:
             raise node.error(
-                f"{what} cannot be {text[:60]!r}.", f"{suggestion(text, choices)}Use one of: {', '.join(choices)}."
+                f"{what} cannot be {text[:60]!r}.",
+                f"{suggestion(text.lower(), choices)}Use one of: {', '.join(choices)}.",
             )
         return text
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, NamedTuple
@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.durations import format_duration
 from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded, SafedebugError, UsageError
-from kubectl_safedebug.base.process import STDOUT, Executor, Process, Sink, pass_on_ctrl_c
+from kubectl_safedebug.base.process import INTERRUPT_SECONDS, STDOUT, Executor, Process, Sink, pass_on_ctrl_c
 from kubectl_safedebug.model.step import StepNeeds
 from kubectl_safedebug.plan.status.application import End
 from kubectl_safedebug.scripting import run_keys
@@ -21,13 +21,15 @@ from kubectl_safedebug.scripting.saving import FROM_PARAM, NAME_FIX, Saving, is_
 from kubectl_safedebug.scripting.step_output import PatternSearch, StepOutput
 from kubectl_safedebug.scripting.target.libraries import with_libraries
 from kubectl_safedebug.scripting.target.logs import LAST_LOG, LogSince, explain_end
-from kubectl_safedebug.scripting.target.pause import BEAT_SECONDS, Watchdog, pausing
+from kubectl_safedebug.scripting.target.pause import BEAT_SECONDS, Watchdog, taking_turns, weigh
 from kubectl_safedebug.scripting.target.tools import with_tools
 from kubectl_safedebug.scripting.turns import Expect, SendEnv, Turn, read_turns
 
 _LONGEST_NAME = 70
 _LONGEST_OUTAGE = 120
 _STATUS_LAG = 10
+_FINISHING_A_FILE = 30
+"""After Ctrl-C. A JVM under a CPU limit takes a while to write its recording."""
 _COLUMNS, _ROWS = 160, 50
 
 Exits = tuple[int, ...] | None
@@ -103,11 +105,15 @@ class Run(Step):
         return StepNeeds(
             containers=(self.where,),
             saves=(*filter(None, [self._file]), *([LAST_LOG] if self.until else [])),
-            target=bool(self.runtime or self.pauses or self.pause_bytes or self.output or self.until),
+            target=bool(self.runtime or self._does_pause or self.output or self.until),
             copes_without_target="target" in self.libraries,
             runtime=self.runtime,
             pause=0 if self.condition else self.pauses,
         )
+
+    @property
+    def _does_pause(self) -> bool:
+        return bool(self.pauses or self.pause_bytes)
 
     @property
     def _file(self) -> str:
@@ -137,7 +143,8 @@ class Run(Step):
         shell = with_tools(shell, containers, self.where, self.tools, self.own_tools, deadline)
         output.finding_pattern = self.findings
         saving = Saving(containers, self._file, self.format, output)
-        with saving.stdout():
+        # The turn lasts until the file is summed up, which would slow the next pod's reader.
+        with taking_turns(deadline) if self._does_pause else nullcontext(), saving.stdout():
             run = partial(self._run, containers, shell, deadline, output)
             verdict, end = _until_the_end(run, containers, deadline) if self.until else (run(), None)
             saving.succeeded = not verdict.problem
@@ -158,11 +165,12 @@ class Run(Step):
             if channel == STDOUT:
                 search.feed(data)
 
-        with pausing(containers, container, self.pauses, count_bytes, deadline) as watchdog:
-            log = LogSince(containers, deadline) if self.output else None
-            words = watchdog.words(shell.words(self.command)) if watchdog else shell.words(self.command)
-            with _started(container, words, deadline, output, stdin=bool(watchdog)) as process:
-                _read_to_end(process, deadline.within(self.timeout), take, watchdog)
+        watchdog = weigh(containers, container, self.pauses, count_bytes, deadline) if self._does_pause else None
+        log = LogSince(containers, deadline) if self.output else None
+        words = watchdog.words(shell.words(self.command)) if watchdog else shell.words(self.command)
+        grace = _FINISHING_A_FILE if self.format else INTERRUPT_SECONDS
+        with _started(container, words, deadline, output, stdin=bool(watchdog), grace=grace) as process:
+            _read_to_end(process, deadline.within(self.timeout), take, watchdog)
         if process.exit_code is None:
             return Verdict(None, f"expected it to end within {format_duration(self.timeout or 0)}, but it still ran")
         if watchdog:
@@ -290,6 +298,7 @@ def _started(
     terminal: tuple[int, int] | None = None,
     *,
     stdin: bool = False,
+    grace: float = INTERRUPT_SECONDS,
 ) -> Iterator[Process]:
     process = container.start(words, deadline.within(_LONGEST_OUTAGE), stdin=stdin or bool(terminal), terminal=terminal)
     with closing(process):
@@ -297,7 +306,7 @@ def _started(
             yield process
         except (Cancelled, KeyboardInterrupt) as error:
             if deadline.cancellation.by_keyboard or isinstance(error, KeyboardInterrupt):
-                pass_on_ctrl_c(process, output.write)
+                pass_on_ctrl_c(process, output.write, grace)
             raise
 
 

@@ -54,33 +54,36 @@ class Watchdog(NamedTuple):
 
 
 @contextmanager
-def pausing(
-    containers: Containers, container: Executor, seconds: float, count_bytes: list[str] | None, deadline: Deadline
-) -> Iterator[Watchdog | None]:
-    """One pod at a time, so that a workload never loses two replicas at once. Only a stream needs a watchdog."""
-    if not (seconds or count_bytes):
-        yield None
-        return
+def taking_turns(deadline: Deadline) -> Iterator[None]:
+    """One pod at a time, so that a workload never loses two replicas at once."""
     while not _turn.acquire(timeout=0.1):
         deadline.raise_if_cancelled()
         if deadline.expired:
             raise DeadlineExceeded("Time ran out while other pods were paused.", "Raise --command-timeout.")
     try:
-        target, why = containers.target, ""
-        if count_bytes:
-            amount = _bytes_to_send(container, count_bytes, deadline)
-            rate = _throughput(container, amount, deadline)
-            seconds += amount / rate + amount / (_WRITTEN_PER_CPU * _cpus(target))
-            why = f", to send up to {size(amount)} at {size(rate)}/s"
-        if risk := pause_risk(target.pod, target.name or "", seconds, why):
-            containers.accept_pause(seconds, risk)
-        watchdog = Watchdog(pause_limit(target.pod, target.name or "", seconds, forced=containers.force))
-        if count_bytes:
-            plan = f"about {format_duration(seconds)}{why}. It is aborted after {format_duration(watchdog.limit)}"
-            containers.notify(Notice(f"Pausing {target.name} for {plan}."))
-        yield watchdog if count_bytes else None
+        yield
     finally:
         _turn.release()
+
+
+def weigh(
+    containers: Containers, container: Executor, seconds: float, count_bytes: list[str] | None, deadline: Deadline
+) -> Watchdog | None:
+    """Raises unless the pause is safe or accepted. Only one that lasts as long as its stream needs a watchdog."""
+    target, why = containers.target, ""
+    if count_bytes:
+        amount = _bytes_to_send(container, count_bytes, deadline)
+        rate = _throughput(container, amount, deadline)
+        seconds += amount / rate + amount / (_WRITTEN_PER_CPU * _cpus(target))
+        why = f", to send up to {size(amount)} at {size(rate)}/s"
+    if risk := pause_risk(target.pod, target.name or "", seconds, why):
+        containers.accept_pause(seconds, risk)
+    if not count_bytes:
+        return None
+    limit = pause_limit(target.pod, target.name or "", seconds, forced=containers.force)
+    plan = f"about {format_duration(seconds)}{why}. It is aborted after {format_duration(limit)}"
+    containers.notify(Notice(f"Pausing {target.name} for {plan}."))
+    return Watchdog(limit)
 
 
 def _bytes_to_send(container: Executor, words: list[str], deadline: Deadline) -> int:

@@ -39,7 +39,7 @@ target_pids() {
 
 # _controller NAME: sets $_folder to the target's cgroup, of version 1 or 2. A privileged one sees the node's whole tree.
 _controller() {
-  [ "$TARGET_ROOT" ] || return
+  [ "${TARGET_ROOT:-}" ] || return
   _path=''
   while IFS=: read -r _ _names _rest; do
     case ,$_names, in *,$1,*) _path=$_rest; break ;; ,,) _path=$_rest ;; esac
