@@ -13,7 +13,7 @@ WITH_CLUSTER := $(if $(SAFEDEBUG_TEST_KUBECONFIG),,$(BIN)/python -m lab run --)
 PYTEST_WORDS := pytest -q -n $(WORKERS) --dist worksteal
 PYTEST := $(BIN)/python -m $(PYTEST_WORDS)
 
-.PHONY: demo check test coverage lint test-newest test-oldest test-runtimes bench krew picture
+.PHONY: demo check test coverage lint test-newest test-oldest test-runtimes bench soak soak-bugs krew picture
 
 demo: .venv/installed
 	@$(WITH_CLUSTER) $(BIN)/python -m lab.demo
@@ -56,6 +56,15 @@ endif
 
 bench: .venv/installed
 	$(WITH_CLUSTER) $(BIN)/python -m bench $(if $(RUNS),--runs=$(RUNS)) $(ONLY)
+
+# These restart the kubelet and the API server, so they never use a cluster that you named.
+SOAK := $(BIN)/python -m lab run -- $(BIN)/python -m soak $(if $(PARALLEL),--parallel=$(PARALLEL))
+
+soak: .venv/installed
+	$(SOAK) $(if $(RUNS),--runs=$(RUNS)) $(if $(SEED),--seed=$(SEED)) $(ONLY)
+
+soak-bugs: .venv/installed
+	$(SOAK) --bugs
 
 picture: .venv/installed
 	$(WITH_CLUSTER) $(BIN)/python -m lab.picture docs/run.svg
