@@ -105,7 +105,8 @@ def leave_running(resources: Resources, deadline: Deadline, *, detach: bool) -> 
     if debug:
         notify(Notice(f"To see its output: {logs_line(client, pod, debug.name)}"))
     elif resources.keepers:
-        notify(Notice(f"To come back: {command_line('resume', client, pod, resources.session)}"))
+        where = ["--in-target"] * resources.keepers[-1].marks.in_target
+        notify(Notice(f"To come back: {command_line('resume', client, pod, resources.session, *where)}"))
     if resources.keepers or resources.owns_pod:
         left = format_duration(round(resources.expires - time.monotonic(), -1) or 1)
         way = command_line("stop", client, pod, resources.session)

@@ -57,10 +57,13 @@ def test_it_sees_what_the_application_sees_and_both_images_programs_run(session_
     shop.assert_unharmed()
 
 
-def test_the_targets_program_comes_before_an_applet_of_the_same_name(cli, make_pod):
+def test_the_targets_program_comes_before_an_applet_of_the_same_name_and_resume_goes_there_too(cli, make_pod):
     pod = make_pod(container={"image": images.gnu, "command": ["sleep", "3600"], "securityContext": IDENTITY})
-    done = cli.run(*pod.arguments, "--in-target", "--", "ls", "--version")
-    assert (done.code, "GNU coreutils" in done.out) == (0, True), done
+    done = cli.run(*pod.arguments, "--in-target", "--keep", "--", "ls", "--version")
+    assert (done.code, "GNU coreutils" in done.out, "--in-target" in done.err) == (0, True, True), done
+    again = cli.run("resume", *pod.arguments, "--in-target", "--", "cat", "/www/index.html")
+    assert (again.code, again.out, len(pod.ephemeral())) == (0, "gnu\n", 1), again
+    pod.wait_all_ended()
 
 
 def test_the_shell_names_pod_and_target_has_job_control_and_writes_nothing(cli, make_pod):
