@@ -116,6 +116,23 @@ def test_other_words_are_no_report(text):
     assert read_report(text) is None
 
 
+@pytest.mark.parametrize(
+    ("found", "able"),
+    [
+        ("found 7:8:0", ["auto: uid 7, gid 8, no capabilities"]),
+        ("found 7:8:400", []),
+        ("found 0:0:a80425fb", ["auto: root, nothing added", "auto: root with 14 capabilities"]),
+    ],
+)
+def test_those_that_could_not_read_what_the_scout_saw_are_marked(found, able):
+    offered = [each.profile for each in plans(pod_of(), READS, found=found) if not each.obstacle]
+    assert [each for each in dict.fromkeys(offered) if "SYS_PTRACE" not in each] == able
+
+
+def test_a_uid_alone_gets_a_group_if_need_be():
+    assert [context_of(each).get("runAsGroup") for each in plans(pod_of(), Request(run_as="5"))] == [None, None, 5]
+
+
 def test_run_as_target_never_guesses():
     with pytest.raises(SafedebugError) as raised:
         plans(pod_of(), Request(run_as="target"), found="found -")

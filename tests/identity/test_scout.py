@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support import faults
-from tests.support.cluster import images
+from tests.support.cluster import images, rule
 from tests.support.pods import RESTRICTED, idler, pod_spec
 
 READ = ("--", "sh", "-c", "echo $(id -u):$(id -g); cat $TARGET_ROOT/www/index.html")
@@ -83,13 +83,13 @@ def test_a_permissive_cluster_pays_one_dry_run_and_no_scout_until_asked(cli, mak
 def test_a_status_that_says_root_is_not_believed(cli, make_namespace, make_pod, proxy):
     """containerd 2 reports the user that a container started with."""
     started = b'"user":{"linux":{"uid":0,"gid":0}},"restartCount"'
-    rule = proxy.inject(
+    fault = proxy.inject(
         faults.rewrite_answer(lambda body: body.replace(b'"restartCount"', started)), "read", times=float("inf")
     )
     for level, expected in ((None, "0:0\napp\n"), ("baseline", "10001:10001\napp\n")):
         pod = make_pod(namespace=make_namespace(level), container=DROPS_ROOT)
         done = cli.run(*pod.arguments, *COLLECT, *READ, kubeconfig=proxy.kubeconfig)
-        assert (done.code, done.out, bool(rule.hits)) == (0, expected, True), done
+        assert (done.code, done.out, bool(fault.hits)) == (0, expected, True), done
 
 
 def test_what_a_scout_found_outlasts_a_run_that_failed(cli, pod):
@@ -102,12 +102,27 @@ def test_what_a_scout_found_outlasts_a_run_that_failed(cli, pod):
     assert len(pod.ephemeral()) == 1
 
 
-def test_a_copy_is_scouted_in_place_of_its_original(cli, make_namespace, make_pod):
+def test_a_copy_is_scouted_in_place_of_its_original(cli, make_namespace, make_pod, make_user):
     pod = make_pod(namespace=make_namespace("restricted"), container=DISTROLESS | {"securityContext": NO_UID})
     done = cli.run(*pod.arguments, "--copy-to", "twin", *READ)
     assert (done.code, done.out, roles(done)) == (0, "10001:10001\ndistroless\n", ["debug", "scout"]), done
     assert done.pod["budget"] == {"memory": None, "disk": None, "cpu": None}
+
+    # One who may not add ephemeral containers still gets a copy.
+    narrow = make_user(rule("pods pods/exec pods/attach", "get watch create delete"), namespace=pod.namespace)
+    done = cli.run(*pod.arguments, "--copy-to", "other", "--", "id", "-u", kubeconfig=narrow)
+    assert (done.code, done.out, roles(done)) == (0, "65532\n", ["debug"]), done
     pod.assert_untouched()
+
+
+def test_a_scout_ends_by_itself_when_we_are_gone(cli, pod, proxy):
+    proxy.inject(faults.answer(503), "attach", times=float("inf"))
+    run = cli.start(*pod.arguments, "--run-as", "target", "--lease", "2", "--", "true", kubeconfig=proxy.kubeconfig)
+    pod.wait(lambda now: now["spec"].get("ephemeralContainers"), "the scout")
+    run.close()
+    pod.wait_all_ended()
+    done = cli.run(*pod.arguments, "--run-as", "target", "--", "id", "-u")
+    assert (done.out, roles(done)) == ("0\n", ["debug", "scout"]), done
 
 
 @pytest.fixture

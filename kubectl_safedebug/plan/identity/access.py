@@ -1,7 +1,7 @@
 """What can be said before the write about the user that a container of ours would have."""
 
 from kubectl_safedebug.model.pod import Json, Pod
-from kubectl_safedebug.plan.identity.user import User, effective_context, granted, user_of
+from kubectl_safedebug.plan.identity.user import User, effective_context, granted, listed, user_of
 
 _ELSE = "Where a policy forbids that, --target-mounts shows its volumes, and --copy-to NAME -c CONTAINER its image."
 AS_ROOT = f"Only root with SYS_PTRACE can read it: --profile general --run-as 0. {_ELSE}"
@@ -29,4 +29,8 @@ def sure_obstacle(pod: Pod, spec: Json, theirs: User) -> tuple[str, str] | None:
         return holds_capabilities(theirs), AS_ROOT
     if ours.uid != theirs.uid or (ours.known and theirs.known and ours.gid != theirs.gid):
         return f"it runs as {theirs}, and we would be {ours}", as_its_user(theirs)
+    # Short of dropping all, what we would hold is up to the runtime.
+    lacking = [name for name in theirs.capabilities or () if name not in granted(context)]
+    if lacking and "ALL" in listed(context, "drop"):
+        return f"it holds {', '.join(lacking)}, which we would lack", AS_ROOT
     return None

@@ -118,7 +118,10 @@ class _Candidates:
     def _exactly(self, user: User) -> list[Privilege]:
         """The user has chosen, so there is nothing to find out."""
         if user.uid:
-            return [self._offer(self._hardened(user, strictly=strictly)) for strictly in (False, True)]
+            # With no gid given, the runtime's choice may be 0, which a policy may forbid.
+            grouped = user if user.known or self._enters else User(user.uid, user.uid)
+            users = ((user, False), (user, True), (grouped, True))
+            return [self._offer(self._hardened(each, strictly=strictly)) for each, strictly in users]
         if self._enters:
             return [self._like_target(User(0, user.gid)), *map(self._offer, self._strict_root_contexts(user.gid))]
         tracing = self._tracing_root(user.gid) if self._may_add else []
