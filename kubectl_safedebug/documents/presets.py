@@ -43,6 +43,9 @@ def merge_options(command_line: Values, script: Values, *, maybe_node: bool = Fa
     if "copy-to" in asked and "image" in standing:
         # A copy's own container keeps its image unless this very run names another.
         standing["default-image"] = standing.pop("image")
+    elif asked.get("run-as") == "target" and "image" in standing:
+        # The scout of a direct container needs another image, which has a shell.
+        standing["default-image"] = standing["image"]
     idle = _without_meaning(_over(standing, asked), maybe_node)
     return _over({name: value for name, value in standing.items() if name not in idle}, asked)
 

@@ -1,16 +1,14 @@
 """A copy is admitted and behaves like its original."""
 
-import base64
-import json
 from pathlib import Path
 
 import pytest
 
-from lab.keys import write_keys
 from tests.copies import injector
-from tests.support.cluster import images, rule
+from tests.support.cluster import rule
 from tests.support.pods import RESTRICTED, LivePod, idler, pod_spec
 from tests.support.waiting import wait_until
+from tests.support.webhooks import WebhookServer
 
 COPY = ("--copy-to", "copy")
 
@@ -90,21 +88,12 @@ def test_an_application_that_must_be_pid_1_is_pointed_to_the_option_for_that(cli
 
 
 @pytest.fixture
-def mesh(cluster, namespace, make_namespace, make_pod, tmp_path):
+def mesh(cluster, namespace, make_namespace):
     """Pods of the test's namespace get a sidecar."""
-    command = ["python3", "-c", Path(injector.__file__).read_text(), json.dumps(idler("proxy"))]
-    server = make_pod(namespace=make_namespace(), container={"image": images.python, "command": command})
-    address = server.wait(lambda pod: pod["status"].get("podIP"), "an address")
-    write_keys(tmp_path, [f"IP:{address}"])
-    keys = "".join((tmp_path / name).read_text() for name in ("api.crt", "api.key"))
-    save = f"import os; open('/dev/shm/new', 'w').write({keys!r}); os.rename('/dev/shm/new', {injector.KEYS!r})"
-    server.exec("python3", "-c", save)
+    program = f"{Path(injector.__file__).read_text()}patch = patch_for(request['object'], {idler('proxy')!r})"
     hook = {
         "name": "mesh.example.com",
-        "clientConfig": {
-            "url": f"https://{address}:8443",
-            "caBundle": base64.b64encode((tmp_path / "ca.crt").read_bytes()).decode(),
-        },
+        "clientConfig": WebhookServer(cluster, make_namespace()).client_config(program),
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
         "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
         "admissionReviewVersions": ["v1"],

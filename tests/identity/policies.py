@@ -1,12 +1,6 @@
 """Real admission for one namespace: ValidatingAdmissionPolicies, and a webhook that a pod serves."""
 
-import base64
-from pathlib import Path
-
-from lab.keys import issue
-from tests.identity.webhook_server import KEYS
-from tests.support.cluster import JSON_PATCH, images, unique
-from tests.support.pods import LivePod
+from tests.support.cluster import JSON_PATCH, unique
 from tests.support.waiting import wait_until
 
 _ADMISSION = "/apis/admissionregistration.k8s.io/v1"
@@ -14,6 +8,15 @@ _RULES = [
     {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods/ephemeralcontainers"]}
 ]
 _CANARY = "canary"
+_PROGRAM = """
+everyone, dry_run = request["object"]["spec"]["ephemeralContainers"], request["dryRun"]
+new = everyone[len(request["oldObject"]["spec"].get("ephemeralContainers", [])) :]
+patch = [dict(op="replace", path="/spec/ephemeralContainers", value=everyone)]
+if new[0]["name"] == {canary!r}:
+    refusal = {name!r}
+else:
+    {line}
+"""
 
 # What the Kyverno and Gatekeeper libraries demand of each container `c`.
 DROP_ALL = ("'ALL' in c.?securityContext.capabilities.drop.orValue([])", "every container has to drop ALL")
@@ -24,23 +27,7 @@ SECCOMP = ("c.?securityContext.seccompProfile.type.orValue('') == 'RuntimeDefaul
 NON_ROOT = ("c.?securityContext.runAsNonRoot.orValue(false)", "nothing may run as root")
 NON_ROOT_GROUP = ("c.?securityContext.runAsGroup.orValue(0) > 0", "group 0 is not allowed")
 READ_ONLY = ("c.?securityContext.readOnlyRootFilesystem.orValue(false)", "the root file system has to be read-only")
-DIGEST = ("c.image.contains('@')", "name each image by its digest")
 NO_STDIN = ("!c.?stdin.orValue(false)", "no container may have stdin or a tty")
-
-
-class WebhookServer:
-    def __init__(self, cluster, namespace):
-        command = ["/bin/python3", "-c", Path(__file__).with_name("webhook_server.py").read_text()]
-        pod = LivePod.create(cluster, namespace, container={"image": images.python, "command": command})
-        address = pod.wait(lambda found: found["status"].get("podIP"), "an address")
-        (folder := cluster.folder / unique("keys")).mkdir()
-        issue(folder, "ca", "CN=ca")
-        issue(folder, "hook", "CN=hook", signer="ca", server_names=[f"IP:{address}"])
-        keys = "".join((folder / f"hook.{end}").read_text() for end in ("crt", "key"))
-        save = f"import os; print({keys!r}, file=open('{KEYS}~', 'w'), flush=True); os.rename('{KEYS}~', '{KEYS}')"
-        pod.exec("/bin/python3", "-c", save)
-        wait_until(lambda: b"serving" in pod.log(), lambda: f"the webhook: {pod.log()}")
-        self.url, self.authority = f"https://{address}:8443", (folder / "ca.crt").read_bytes()
 
 
 class Admission:
@@ -61,14 +48,10 @@ class Admission:
         self._create("validatingadmissionpolicybindings", name, spec=binding)
         self._await(pod, name)
 
-    def webhook(self, pod, server, lines):
-        """`lines` may change the containers in `new` or set `refusal`, and can read `everyone` and `dry_run`."""
+    def webhook(self, pod, server, line):
+        """The line may change the containers in `new` or set `refusal`, and can read `everyone` and `dry_run`."""
         name = unique(pod.namespace)
-        program = f"if new[0]['name'] == '{_CANARY}': refusal = '{name}'\nelse: exec({lines!r})"
-        client = {
-            "url": f"{server.url}/{program.encode().hex()}",
-            "caBundle": base64.b64encode(server.authority).decode(),
-        }
+        client = server.client_config(_PROGRAM.format(canary=_CANARY, name=name, line=line))
         hook = {"name": "hook.example.com", "rules": _RULES, "admissionReviewVersions": ["v1"], "sideEffects": "None"}
         hook |= {"clientConfig": client, "timeoutSeconds": 30}
         self._create("mutatingwebhookconfigurations", name, webhooks=[_here(pod) | hook])

@@ -80,6 +80,12 @@ def test_a_permissive_cluster_pays_one_dry_run_and_no_scout_until_asked(cli, mak
     assert (done.out, roles(done)) == ("10001:10001\n", ["debug", "scout"]), done
 
 
+def test_the_scout_of_a_direct_container_has_the_default_image(cli, pod):
+    asked = ("--direct", "--image", images.distroless, "--run-as", "target", "--dry-run", "-o", "json")
+    (planned,) = json.loads(cli.run(*pod.arguments, *asked).out)["pods"]
+    assert [each["image"] for each in planned["containers"]] == [images.distroless, images.busybox]
+
+
 def test_a_status_that_says_root_is_not_believed(cli, make_namespace, make_pod, proxy):
     """containerd 2 reports the user that a container started with."""
     started = b'"user":{"linux":{"uid":0,"gid":0}},"restartCount"'

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.identity.policies import WebhookServer
 from tests.support import faults
 from tests.support.cluster import images
+from tests.support.webhooks import WebhookServer
 
 SIDECAR = ("--sidecar", f"side={images.busybox}")
 READ = ("--", "sh", "-c", "echo $(id -u):$(id -g); cat $TARGET_ROOT/www/index.html")

@@ -13,12 +13,9 @@ KEYS = "/dev/shm/keys"
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["request"]
-        containers = request["object"]["spec"]["ephemeralContainers"]
-        earlier = {each["name"] for each in request["oldObject"]["spec"].get("ephemeralContainers", [])}
-        names = {"new": [each for each in containers if each["name"] not in earlier], "dry_run": request["dryRun"]}
-        names["everyone"] = containers
+        names = {"request": request}
         exec(bytes.fromhex(self.path[1:].partition("?")[0]).decode(), names)
-        patch = json.dumps([{"op": "replace", "path": "/spec/ephemeralContainers", "value": containers}]).encode()
+        patch = json.dumps(names.get("patch", [])).encode()
         response = {"allowed": True, "patchType": "JSONPatch", "patch": base64.b64encode(patch).decode()}
         if refusal := names.get("refusal"):
             response = {"allowed": False, "status": {"message": refusal}}
