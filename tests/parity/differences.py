@@ -61,7 +61,7 @@ def _start_app(pair):
         pair.ours["spec"]["volumes"].remove({"name": "safedebug-files", "emptyDir": {"sizeLimit": "1Mi"}})
 
 
-def _marks(pair):
+def _names_and_variables(pair):
     _, ours = pair.debug_containers()
     if env := [entry for entry in ours.pop("env", []) if not entry["name"].startswith("SAFEDEBUG_")]:
         ours["env"] = env
@@ -126,7 +126,7 @@ def _replacement(pair):
 
 DIFFERENCES = {
     "keeper": _keeper,
-    "marks": _marks,
+    "names and variables": _names_and_variables,
     "default target": _default_target,
     "restart policy and deadline": _restart_policy_and_deadline,
     "default profile": _default_profile,
