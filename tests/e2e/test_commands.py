@@ -32,7 +32,9 @@ def test_the_exit_code_is_the_commands_and_the_streams_stay_apart_from_the_first
                 "containers": [{"name": f"debug-{session}", "role": "debug"}],
                 "host": {"state": "not-virtual", "pod": None, "differences": []},
                 "files": [],
+                "uncollected": [],
                 "steps": [],
+                "findings": [],
                 "budget": {"memory": None, "disk": None, "cpu": None},
                 "application": {"restarts": 0, "reason": None},
             }
