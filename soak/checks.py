@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from soak.faults import causes
 from soak.runs import Seen, SeenPod
+from soak.scenarios import LEASE
 from soak.work import COLLECTED
 
 
@@ -85,7 +86,8 @@ def nothing_left_running(seen: Seen) -> Iterator[str]:
         yield from (f"{name} still runs after its lease" for name in pod.running)
         yield from (f"in the target: {process}" for process in pod.strangers)
         # A client that came through without a word of trouble must not have left the stop to the lease.
-        if not (seen.could_not_clean_up or _errors(seen) or "has ended" in seen.finished.err):
+        cut_off = any(fault.seconds > LEASE or fault.kind == "restart" for fault in seen.struck)
+        if not (seen.could_not_clean_up or _errors(seen) or cut_off):
             for name in pod.added:
                 if "lease" in pod.statuses.get(name, {}).get("state", {}).get("terminated", {}).get("message", ""):
                     yield f"{name} was never stopped, and ran until its lease ended"

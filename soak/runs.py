@@ -127,6 +127,8 @@ class Rig:
         (folder / "requests").write_text(
             "".join(f"{each.at:.3f} {each} {each.target[:150]}\n" for each in network.seen)
         )
+        # Each holds its connections' buffers, which the collector of cycles would be slow to free.
+        network.seen.clear()
         return seen
 
     def release(self, seen: Seen, *, sound: bool) -> None:
