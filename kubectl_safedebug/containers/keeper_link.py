@@ -88,6 +88,11 @@ class KeeperLink:
             self._send(stream, line)
             self._await(lambda: token in self._answers, verb, deadline)
             return self._answers.get(token)
+        except DeadlineExceeded:
+            # No heartbeat is answered during these, so a line that has gone dead shows only now.
+            if verb in _SLOW_VERBS and stream:
+                stream.close()
+            raise
         finally:
             with self._changed:
                 del self._asked[token]
@@ -206,6 +211,8 @@ class KeeperLink:
     def _reconnect(self) -> Stream | None:
         pauses = backoff(0.1, min(self._interval, 2))
         while not (self.last_word or self._closing.cancelled):
+            # What has silenced this connection has probably silenced the spare ones too.
+            self._client.transport.pool.clear()
             attempt = Deadline.after(min(max(self._lease / 4, 2), 10), self._closing)
             try:
                 stream = self._greet("hello", "=", attempt)[0]

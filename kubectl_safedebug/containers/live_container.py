@@ -30,7 +30,7 @@ from kubectl_safedebug.plan.status.target_view import TargetView, target_locator
 ATTEMPT_SECONDS = 15
 """For one attach or exec to get as far as its first word."""
 _STATUS_LAG = 10
-_FAILED_EXECS = 8
+FAILED_EXECS = 8
 _KILLED = 128
 _REFUSED_ALLOCATION = re.compile(
     rb"^\S*:? ?[^\n]{0,60}(?:out of memory|cannot allocate|memory exhausted|memory allocation|bad_alloc|MemoryError)",
@@ -154,7 +154,7 @@ class LiveContainer:
             except SafedebugError as error:
                 # While the keeper can be reached and exec still fails, this is no outage.
                 failures += link.connected
-                if not may_pass(error) or failures >= _FAILED_EXECS:
+                if not may_pass(error) or failures >= FAILED_EXECS:
                     raise
                 deadline.sleep(next(pauses))
                 if deadline.expired:

@@ -21,7 +21,14 @@ def stop_keeper(container: LiveContainer, deadline: Deadline, notify: Notify) ->
     """The keeper confirms with its last word, so there is no wait for the pod's status."""
     if not container.link:
         return
-    container.link.ask("stop", "-", deadline)
+    # With no answer the line is made anew, and there must be time left to use it.
+    for attempt in (deadline.within(deadline.remaining() / 2), deadline):
+        try:
+            container.link.ask("stop", "-", attempt)
+            break
+        except DeadlineExceeded:
+            if attempt is deadline:
+                raise
     left = container.link.state
     warn_of_survivors(container, left.survivors, notify)
     if left.zombies:

@@ -2,13 +2,14 @@
 
 from contextlib import closing
 
-from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.base.deadline import Deadline, backoff
+from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError
 from kubectl_safedebug.base.text import last_lines
-from kubectl_safedebug.containers.live_container import ATTEMPT_SECONDS, LiveContainer
+from kubectl_safedebug.containers.live_container import ATTEMPT_SECONDS, FAILED_EXECS, LiveContainer, may_pass
 from kubectl_safedebug.keeper.framing import Entry, watchdog
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.streams.stream import open_exec
+from kubectl_safedebug.plan.status import kubelet
 
 _WATCHING = b"watching\n"
 _INSTEAD = "Or drop --in-target, and use $TARGET_ROOT."
@@ -18,20 +19,40 @@ class OtherUser(SafedebugError):
     """An exec into the target may not read our container's files."""
 
 
+class _NotStarted(SafedebugError):
+    """In the server's words only, which a kubelet that is just starting also gives."""
+
+
 def enter_target(client: Client, debug: LiveContainer, deadline: Deadline) -> Entry:
     target = debug.marks.target or ""
     if debug.view.pid is None:
         raise _failure(target, f"its processes are not visible from {debug.name}.", "Check that it runs.")
+    failures, pauses = 0, backoff(0.1, 2)
+    while True:
+        entry, watched = _offer_tools(debug, target, deadline)
+        try:
+            if not watched:
+                _start_watchdog(client, debug, entry, deadline.within(ATTEMPT_SECONDS))
+            return entry
+        except SafedebugError as error:
+            # The keeper has just answered, so failure after failure is no outage.
+            if not (may_pass(error) or isinstance(error, _NotStarted)) or (failures := failures + 1) >= FAILED_EXECS:
+                raise debug.explain(deadline, False) or error from None
+            deadline.sleep(next(pauses))
+            if deadline.expired:
+                message = f"Could not enter {target} in time. Last seen: {error.message}"
+                raise DeadlineExceeded(message, error.fix) from error
+
+
+def _offer_tools(debug: LiveContainer, target: str, deadline: Deadline) -> tuple[Entry, bool]:
+    """Also whether a watchdog runs there."""
     match debug.ask("tools", "-", deadline):
         case [tools, owner, watched_by] if owner.isdecimal():
-            entry = Entry(target, tools, int(owner))
+            return Entry(target, tools, int(owner)), watched_by != "-"
         case [_, "room"]:
             raise _failure(target, f"{debug.name} can write nowhere but in volumes.", "Use an image with a /tmp.")
         case answer:
             raise _failure(target, f"the debug image has no `{answer[-1]}`.", "Use one with busybox or coreutils.")
-    if watched_by == "-":
-        _start_watchdog(client, debug, entry, deadline.within(ATTEMPT_SECONDS))
-    return entry
 
 
 def _start_watchdog(client: Client, debug: LiveContainer, entry: Entry, deadline: Deadline) -> None:
@@ -53,7 +74,10 @@ def _start_watchdog(client: Client, debug: LiveContainer, entry: Entry, deadline
                 return
         words = last_lines(said, 2) or stream.failure
     if "permission denied" not in words.lower():
-        raise _failure(entry.container, f"our shell did not start there: {words}", "Try another debug image.")
+        if kubelet.is_unreachable(words):
+            raise ConnectionLost(f"Exec failed: {words}", kubelet.node_advice(pod))
+        kind = SafedebugError if said else _NotStarted
+        raise _failure(entry.container, f"our shell did not start there: {words}", "Try another debug image.", kind)
     raise _failure(
         entry.container,
         f"it may not read the files of {debug.name}, which must have the uid and gid that {entry.container} started "

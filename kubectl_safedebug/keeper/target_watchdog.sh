@@ -30,6 +30,8 @@ trap : HUP INT QUIT TERM
 export PATH="$1/bin"
 cd / || exit
 exec 4<"$1/alive"
+# An exec whose answer was lost is tried again, and may have started after all.
+if { read -r _first <"$1/watchdog" && is_ours "/proc/$_first"; } 2>/dev/null; then echo watching; exit; fi
 echo $$ >"$1/watchdog" || exit
 sweep <&4 >/dev/null 2>&1 &
 if [ -f "$1/guard" ]; then

@@ -1,0 +1,23 @@
+"""Faults at moments that the soak meets only now and then."""
+
+import threading
+
+from tests.support import faults
+
+
+def test_the_first_exec_in_the_target_is_tried_again(cli, pod, proxy):
+    mishaps = (faults.drop, faults.answer(503), faults.cut_after_bytes(0))
+    rules = [proxy.inject(mishap, "exec") for mishap in mishaps]
+    result = cli.run(*pod.arguments, "--in-target", "--", "echo", "there", kubeconfig=proxy.kubeconfig)
+    assert (result.code, result.out, [rule.hits for rule in rules]) == (0, "there\n", [1, 1, 1]), result
+
+
+def test_a_stop_that_goes_into_a_dead_line_is_said_again_on_a_new_one(cli, pod, proxy):
+    dead = threading.Event()
+    proxy.inject(faults.freeze_when(dead), lambda each: each.kind == "attach" and not dead.is_set(), times=99)
+    running = cli.start(*pod.arguments, "-i", "--", "sh", "-c", "echo begun; cat", kubeconfig=proxy.kubeconfig)
+    running.wait_for("begun")
+    dead.set()
+    result = running.finish()
+    assert (result.code, "did not confirm" in result.err) == (0, False), result
+    pod.wait_all_ended()
