@@ -17,6 +17,8 @@ class Needs(NamedTuple):
     """Those that only borrow from its spec."""
     in_target: bool
     """Whether commands run in the target itself."""
+    equals_target: bool
+    """Whether to have no capability that a root target lacks: a JVM opens our files, and nothing is traced."""
     node: bool
     creates_pod: bool
     adds_containers: bool
@@ -53,6 +55,7 @@ class Needs(NamedTuple):
             sees_target=tuple(flag for flag, wanted in sees_target.items() if wanted),
             reads_target=tuple(flag for flag, wanted in reads_target.items() if wanted),
             reads_target_spec=tuple(flag for flag, wanted in borrows.items() if wanted),
+            equals_target=copes and request.run_as == "target" and all(each.runtime != "python" for each in steps),
             in_target=any(in_target.values()),
             node=node,
             creates_pod=node or bool(request.copy_to),

@@ -80,12 +80,12 @@ def test_replicas_are_paused_one_at_a_time(cli, make_pod, namespace):
 
 @pytest.fixture(scope="module")
 def probed(cluster, module_namespace):
-    """Its probe can fail after 19s, so a pause is aborted after 13."""
+    """Its probe can fail after 19s, so a pause is aborted after 13. It is root, as many are."""
     probe = {"httpGet": {"port": 8080}, "periodSeconds": 2, "failureThreshold": 10, "timeoutSeconds": 1}
     # Two million Integers, which make a dump of 70 MB.
     command = [JAVA[0], "-Xms160m", "-Xmx160m", "-Xmn80m", "-XX:AutoBoxCacheMax=2000000", *JAVA[2:]]
     app = {"command": command, "livenessProbe": probe | {"initialDelaySeconds": 10}, "resources": limits("384Mi")}
-    return server(cluster, module_namespace, images.java, app)
+    return server(cluster, module_namespace, images.java, app, securityContext={"runAsUser": 0, "runAsGroup": 0})
 
 
 def is_the_dump(exchange):

@@ -1,5 +1,6 @@
 """`threads`, `heap` and `profile` on real runtimes, below a shell and under Pod Security `restricted`."""
 
+import base64
 import hashlib
 import shutil
 import signal
@@ -81,6 +82,23 @@ def test_ctrl_c_ends_a_recording_early_and_the_jdk_reads_it(recipe, java, sessio
     (tmp_path / "cut.jfr").write_bytes(data[:-1])
     with pytest.raises(Damaged):
         summarize("jfr", tmp_path / "cut.jfr")
+
+
+def test_the_stacks_that_we_read_from_a_recording_are_those_that_the_jdk_reads(java, tmp_path):
+    """Deriving a key keeps a second JVM busy in Java code."""
+    busy = ["-J-XX:StartFlightRecording=settings=profile,filename=/shared/busy.jfr", "-J-Xmx32m"]
+    busy += ["-J-Dkeystore.pkcs12.keyPbeIterationCount=500000", "-genseckey", "-keyalg", "AES", "-keysize", "128"]
+    java.exec("/jre/bin/keytool", *busy, "-keystore", "/shared/keys", "-storepass", "changeit")
+    printed = java.exec(
+        "/jre/bin/jfr", "print", "--events", "ExecutionSample", "--stack-depth", "64", "/shared/busy.jfr"
+    )
+    theirs = [each for each in printed.stdout.split("jdk.ExecutionSample")[1:] if "jdk.jfr." not in each]
+    (tmp_path / "busy.jfr").write_bytes(
+        base64.b64decode(java.exec("/shared/busybox", "base64", "/shared/busy.jfr").stdout)
+    )
+    title, commonest, *_ = summarize("jfr", tmp_path / "busy.jfr").splitlines()
+    assert title.endswith(f" in {len(theirs)} samples:")
+    assert f"stackTrace = [\n    {commonest.split()[1]}(" in printed.stdout
 
 
 def test_cpython_gets_the_users_own_py_spy_or_the_way_to_install_it(recipe, python, cli, monkeypatch):

@@ -49,6 +49,7 @@ class _Candidates:
         self._custom = _without_nulls((request.custom or {}).get("securityContext") or {})
         self._must_read = bool(target and Needs.of(request).reads_target)
         self._enters = bool(target and Needs.of(request).in_target)
+        self._equals = Needs.of(request).equals_target
         self._openshift = SCC_ANNOTATION in pod.annotations
         # On OpenShift, a more privileged container locks ordinary users out of the whole pod.
         self._modest = cautious or self._openshift
@@ -122,7 +123,7 @@ class _Candidates:
             grouped = user if user.known or self._enters else User(user.uid, user.uid)
             users = ((user, False), (user, True), (grouped, True))
             return [self._offer(self._hardened(each, strictly=strictly)) for each, strictly in users]
-        if self._enters:
+        if self._enters or self._equals:
             return [self._like_target(User(0, user.gid)), *map(self._offer, self._strict_root_contexts(user.gid))]
         tracing = self._tracing_root(user.gid) if self._may_add else []
         return [*tracing, self._offer(_plain_root(user.gid)), *map(self._offer, self._strict_root_contexts(user.gid))]
