@@ -83,7 +83,12 @@ def no_container_doubled(seen: Seen) -> Iterator[str]:
 def nothing_left_running(seen: Seen) -> Iterator[str]:
     yield from (f"on this machine: {program}" for program in seen.programs)
     for pod in (each for each in seen.pods if not each.deleted):
-        yield from (f"{name} still runs after its lease" for name in pod.running)
+        for name in pod.running:
+            # A kubelet that is killed between creating and starting a container leaves it so for ever.
+            if pod.statuses.get(name, {}).get("state") != {"waiting": {}}:
+                yield f"{name} still runs after its lease"
+            elif "created and never started" not in seen.finished.err and not seen.signals:
+                yield f"{name} was created and never started, and nobody said so"
         yield from (f"in the target: {process}" for process in pod.strangers)
         # A client that came through without a word of trouble must not have left the stop to the lease.
         cut_off = any(fault.seconds > LEASE or fault.kind == "restart" for fault in seen.struck)

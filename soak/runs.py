@@ -134,7 +134,7 @@ class Rig:
     def release(self, seen: Seen, *, sound: bool) -> None:
         """The files of a run that failed are kept."""
         for pod, kind in zip(seen.pods, seen.scenario.pods, strict=True):
-            if sound and not pod.deleted:
+            if sound and not (pod.deleted or pod.running):
                 self.pods.give_back(pod.live, kind)
             else:
                 pod.live.delete()

@@ -174,7 +174,10 @@ class StartupWatch:
         events = pods.warning_events(self._resources.client, pod, Deadline.after(3, self.deadline.cancellation))
         seen = describe(pod, container.name) + (f" ({trouble})" if trouble else "")
         state = pod.state(container.name)[0]
-        if pod.node and (state == "absent" or kubelet.is_unreachable(trouble)):
+        if kubelet.is_only_created(pod, container.name):
+            seen = "it was created and never started, as happens when the kubelet restarts just then"
+            fix = "Run it again, which adds a new container. A longer --timeout will not help."
+        elif pod.node and (state == "absent" or kubelet.is_unreachable(trouble)):
             fix = kubelet.node_advice(pod)
         elif state == "waiting":
             fix = "Give a longer --timeout if the image is large, or look at `kubectl describe pod`."

@@ -1,5 +1,6 @@
 """Faults at moments that the soak meets only now and then."""
 
+import json
 import threading
 
 from tests.support import faults
@@ -21,3 +22,21 @@ def test_a_stop_that_goes_into_a_dead_line_is_said_again_on_a_new_one(cli, pod, 
     result = running.finish()
     assert (result.code, "did not confirm" in result.err) == (0, False), result
     pod.wait_all_ended()
+
+
+def test_a_container_that_a_restarted_kubelet_never_starts_is_not_blamed_on_its_image(cli, pod, proxy):
+    def only_created(line):
+        answer = json.loads(line)
+        seen = answer.get("object", answer)
+        seen.setdefault("status", {})["ephemeralContainerStatuses"] = [
+            {"name": each["name"], "containerID": "containerd://85ec", "state": {"waiting": {}}}
+            for each in seen.get("spec", {}).get("ephemeralContainers") or ()
+        ]
+        return json.dumps(answer).encode() + b"\n"
+
+    stuck = faults.rewrite_answer(lambda lines: b"".join(map(only_created, lines.splitlines())))
+    proxy.inject(stuck, "read watch write", times=99)
+    absent = "--image=lab.test/absent:1", "--image-pull-policy=Never"
+    result = cli.run(*pod.arguments, *absent, "--timeout=15s", "--", "true", kubeconfig=proxy.kubeconfig)
+    assert (result.code, "created and never started" in result.err) == (124, True), result
+    assert result.report["error"]["fix"].startswith("Run it again")

@@ -12,6 +12,12 @@ def is_unreachable(trouble: str) -> bool:
     return bool(_NOT_REACHED.search(trouble))
 
 
+def is_only_created(pod: Pod, name: str) -> bool:
+    """Usually for a moment. But a kubelet that restarts just then never starts an ephemeral container."""
+    state, details = pod.state(name)
+    return state == "waiting" and not details.get("reason") and "containerID" in (pod.container_status(name) or {})
+
+
 def node_advice(pod: Pod) -> str:
     return (
         f"The kubelet of node {pod.node} is down, overloaded or cut off: see `kubectl describe node {pod.node}`. "
