@@ -20,17 +20,18 @@ MIB = 2**20
 FILL = """head -c 16777216 /dev/urandom >/tmp/seed
 for i in $(seq 64); do cat /tmp/seed; done >/tmp/large
 head -c 268435456 /tmp/large >/tmp/medium"""
-# Noise, so that compressing cannot help. One folder is filled by a single program.
-SCATTER = """for a in $(seq 100); do
-  mkdir -p /tmp/small/$a && cd /tmp/small/$a && head -c 100000 /dev/urandom | split -b 1000
-done"""
-CROWD = """mkdir /tmp/crowd && cd /tmp/crowd && for a in $(seq 100); do
-  mkdir $a && seq 4999 | (cd $a && split -l 1 -a 3 - a-name-as-long-as-that-of-a-rotated-log-)
-done"""
+# Noise, so that compressing cannot help.
+SCATTER = """mkdir /tmp/small && cd /tmp/small && mkdir $(seq 100)
+head -c 7500000 /dev/urandom | base64 -w 999 | head -n 10000 |
+  awk '{ name = int((NR + 99) / 100) "/" NR; print >name; close(name) }'
+"""
+CROWD = """mkdir /tmp/crowd && cd /tmp/crowd && mkdir $(seq 100)
+seq 499900 | awk '{ name = NR % 100 + 1 "/a-name-as-long-as-that-of-a-rotated-log." NR; print >name; close(name) }'
+"""
 """With their folders, exactly as many as one path may hold."""
 LOGS = """cd /tmp && cat seed seed seed >app.log
 for i in $(seq 16); do cat seed; done >large.log
-mkdir rotated && cat app.log seed | split -b 262144 - rotated/app.log.
+mkdir rotated && for i in $(seq 256); do dd if=large.log of=rotated/app.log.$i bs=262144 skip=$i count=1; done
 head -c 50331648 /dev/urandom >noise"""
 COPY = ["cp", "-c", "held"]
 

@@ -63,6 +63,7 @@ def collect(
                 require_room(folder, found.bytes)
                 absolute = bool(root) or path.startswith("/")
                 with LocalTree(folder, progress, on_file, absolute=absolute, checksums=checksums) as tree:
+                    compression.at_stake = tree.unfinished_bytes
                     _fetch_all(fetcher, found.batches, tree, retries, notify, found.unreadable)
                 whole = not found.unreadable
             except OSError as error:

@@ -34,6 +34,8 @@ class Compression:
         self.possible = True
         self.left: Callable[[], int] = lambda: 0
         """Bytes of the files that have yet to come."""
+        self.at_stake: Callable[[], int] = lambda: 0
+        """Bytes of unfinished files, which another stream must bring again if those have changed meanwhile."""
         self.clock = clock
         self._gzip_rate = GZIP_RATE * min(cpus or 1, 1)
         self._plain_rate = 0.0
@@ -78,11 +80,11 @@ class Compression:
         return expected >= _LEAST_SPEEDUP * rate and self._saving(rate, expected) >= _LEAST_SAVING
 
     def _saving(self, rate: float, other: float) -> float:
-        return self.left() * (1 / max(rate, 1) - 1 / max(other, 1))
+        return self.left() / max(rate, 1) - (self.left() + self.at_stake()) / max(other, 1)
 
 
 class MeasuredOutput(Output):
-    """Plain or from gzip.sh, as `compression` says when it is made."""
+    """Plain or from gzip, as `compression` says when it is made."""
 
     def __init__(self, process: Process, deadline: Deadline, compression: Compression) -> None:
         super().__init__(process, deadline)

@@ -28,11 +28,13 @@ class Fetcher:
         return found
 
     @contextmanager
-    def running_on(self, command: Sequence[str], names: Iterable[bytes]) -> Generator[Output, None, None]:
+    def running_on(
+        self, command: Sequence[str], names: Iterable[bytes], *, small_writes: bool = False
+    ) -> Generator[Output, None, None]:
         """Run `command` with `names` added. They go by stdin, since a URL is short and exec takes only UTF-8."""
         command, data = ["xargs", "-0", *command], b"\0".join(names) + b"\0"
-        if self._compression.on:
-            command = shell("gzip.sh", *command)
+        if self._compression.on or small_writes:
+            command = shell("filtered.sh", "gzip" if self._compression.on else "blocks", *command)
         process, self._lister = self._lister, None
         if process:
             data = shlex.join(command).replace("\\", "\\\\").replace("\n", "\\n").encode() + b"\n" + data

@@ -97,6 +97,9 @@ class LocalTree:
         for draft in list(self._drafts):
             self.discard(draft)
 
+    def unfinished_bytes(self) -> int:
+        return sum(draft.size for draft in self._drafts)
+
     def remote_name(self, entry: Entry) -> str:
         return text(entry.name[self._name_from :])
 

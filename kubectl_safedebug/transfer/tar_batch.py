@@ -37,7 +37,7 @@ class Bundles:
         ending_in_zero: list[Draft] = []
         sources = (entry.source for entry in self.waiting)
         try:
-            with self._fetcher.running_on(shell("tar_batch.sh"), sources) as output:
+            with self._fetcher.running_on(shell("tar_batch.sh"), sources, small_writes=True) as output:
                 for member in members(output):
                     self._take(member, output, ending_in_zero)
                 exit_code = output.finish()

@@ -86,9 +86,11 @@ def out(tmp_path):
 def fetch(out, events):
     """fetch(place, path) collects into `out`, and returns the files that it reported."""
 
-    def run(place, path, *, root=None, cancellation=None):
+    def run(place, path, *, root=None, cancellation=None, **more):
         files = []
-        collect(place, str(path), out, cancellation or Cancellation(), events, files.append, root=root and str(root))
+        collect(
+            place, str(path), out, cancellation or Cancellation(), events, files.append, root=root and str(root), **more
+        )
         return files
 
     return run

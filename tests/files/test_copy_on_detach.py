@@ -134,6 +134,14 @@ def test_an_image_without_the_tools_is_refused_before_the_command_runs(cli, shar
     assert (done.code, done.error_code, done.out, "tar" in done.err) == (125, "missing-tool", "", True), done
 
 
+def test_a_small_copy_takes_one_exec_with_the_check_of_the_tools(cli, proxy, shared_pod, out):
+    held = cli.run(*shared_pod.arguments, "--keep", "--", "sh", "-c", "echo heap >/tmp/dump")
+    session = ("--session", held.pod["session"])
+    done = cli.run("resume", *shared_pod.arguments, *session, *DUMP, "--stdin=false", kubeconfig=proxy.kubeconfig)
+    assert (done.code, tree(out)) == (0, DUMPED), done
+    assert len([each for each in proxy.seen if each.kind == "exec" and each.status == 101]) == 1
+
+
 @pytest.mark.streams
 def test_a_large_file_gets_through_a_connection_that_is_cut_again_and_again(cli, proxy, shared_pod, out):
     # No stream carries more than a quarter of it, so starting again would never finish.

@@ -18,7 +18,8 @@ from kubectl_safedebug.kube.streams.silence import CLOSED_BY_US, PING_EVERY, Sil
 from kubectl_safedebug.kube.streams.websocket import WebSocket
 
 _STDIN, _STATUS, _RESIZE, _CLOSE = 0, 3, 4, 255
-_PIECE = (32 << 10) - 1
+_PIECE = 32 << 10
+"""What the server passes on at a time. It divides a write from a file, which leaves no message of a few bytes."""
 _BULK = 8 << 10
 _GATHER = 0.002
 

@@ -1,6 +1,0 @@
-# shellcheck shell=sh
-# gzip.sh COMMAND...: its output compressed, and its exit code. Not every shell has pipefail.
-unset GZIP
-exec 4>&1
-code=$({ { "$@" 3>&- 4>&-; echo $? >&3; } | gzip -1 >&4 3>&-; } 3>&1) || exit
-exit "$code"
