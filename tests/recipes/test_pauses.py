@@ -1,10 +1,13 @@
 """A pause is weighed against the probes, taken by one pod at a time, and ended in the pod if the client cannot."""
 
 import asyncio
+import json
 import threading
 
 import pytest
+import yaml
 
+from kubectl_safedebug.documents.recipes import SHIPPED
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.step import StepNeeds
 from kubectl_safedebug.plan.pauses import least_pause, pause_limit, pause_risk, probes_of
@@ -84,7 +87,7 @@ def probed(cluster, module_namespace):
     probe = {"httpGet": {"port": 8080}, "periodSeconds": 2, "failureThreshold": 10, "timeoutSeconds": 1}
     # Two million Integers, which make a dump of 70 MB.
     command = [JAVA[0], "-Xms160m", "-Xmx160m", "-Xmn80m", "-XX:AutoBoxCacheMax=2000000", *JAVA[2:]]
-    app = {"command": command, "livenessProbe": probe | {"initialDelaySeconds": 10}, "resources": limits("384Mi")}
+    app = {"command": command, "readinessProbe": probe, "resources": limits("384Mi")}
     return server(cluster, module_namespace, images.java, app, securityContext={"runAsUser": 0, "runAsGroup": 0})
 
 
@@ -100,7 +103,7 @@ def test_a_dump_that_is_far_larger_than_the_disk_budget_streams_out(recipe, prob
     probed.assert_unharmed()
 
 
-def test_a_dump_that_turns_out_slow_is_aborted_before_the_probe_fails(recipe, probed, proxy):
+def test_a_dump_that_turns_out_slow_is_aborted_before_the_probe_fails(cli, probed, proxy):
     aborted = threading.Event()
 
     async def slowly(data):
@@ -108,20 +111,26 @@ def test_a_dump_that_turns_out_slow_is_aborted_before_the_probe_fails(recipe, pr
         return data
 
     proxy.inject(lambda exchange: exchange.forward(slowly), is_the_dump)
-    running = recipe(probed, "heap", kubeconfig=proxy.kubeconfig, start=True)
-    wait_until(lambda: any(path.stat().st_size for path in running.folder.iterdir()), running.so_far, 120)
+    # With an estimate that is far too low, so that it starts however busy this machine is.
+    script = yaml.safe_load((SHIPPED / "heap.yaml").read_text())
+    script["steps"][0]["pause-bytes"] = "jvm_attach && echo 1"
+    (cli.folder / "s.json").write_text(json.dumps(script))
+    words = ("--script", "s.json", "--image", images.tools, "--collect-to", "out")
+    running = cli.start(*probed.arguments, *words, kubeconfig=proxy.kubeconfig)
+    wait_until(lambda: any(path.stat().st_size for path in cli.folder.glob("out/*")), running.so_far, 120)
     # The JVM answers this only once it runs again.
     assert probed.cluster.request("GET", f"{probed.path}:8080/proxy/").status == 204
     aborted.set()
     done = running.finish()
-    assert done.error_code == "pause-aborted" and not any(running.folder.iterdir()), done
+    assert done.error_code == "pause-aborted" and not any(cli.folder.glob("out/*")), done
     probed.assert_unharmed()
 
 
 def test_over_a_slow_connection_a_heap_dump_needs_force(recipe, probed, proxy):
     proxy.inject(faults.throttle(2_000_000), "exec", times=100)
     done = recipe(probed, "heap", kubeconfig=proxy.kubeconfig)
-    assert done.error_code == "needs-consent" and "liveness probe can fail after 19s" in done.err, done
+    assert done.error_code == "needs-consent" and "readiness probe can fail after 19s" in done.err, done
+    assert "zombie" not in done.err
     assert not any(map(is_the_dump, proxy.seen)) and not any(done.folder.iterdir())
 
 

@@ -25,8 +25,8 @@ _ABORTED = 99
 _WRITTEN_PER_CPU = 100 * MI
 """How fast an application is taken to produce its dump, in bytes a second."""
 _SAMPLE, _SAMPLE_SECONDS = 32 * MI, 2
-# The name keeps the guard from slowing it, as it will not slow the real stream.
-_SEND_SAMPLE = 'printf safedebug-pause >/proc/self/comm; dd if=/dev/zero bs=65536 count="$1"; exit'
+# The name keeps the guard from slowing it, as it will not slow the real stream. The trap has it outlive dd.
+_SEND_SAMPLE = 'printf safedebug-pause >/proc/self/comm; trap : TERM; dd if=/dev/zero bs=65536 count="$1"; exit'
 
 _turn = threading.Lock()
 
