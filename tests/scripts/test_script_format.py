@@ -147,7 +147,7 @@ SIDECARS = (Sidecar("capture", "x"), Sidecar("bare", "x", direct=True))
     ("step", "options", "expected"),
     [
         ("{run: ps, in: captur}", {}, "line 2: there is no sidecar called 'captur'. Did you mean capture?"),
-        ("{run: ps, in: target}", {}, "$TARGET_ROOT"),
+        ("{run: ps, in: target}", {"no_target": True}, "line 2: this step needs a target"),
         ("{spawn: sh, in: bare}", {}, "line 2: bare is direct"),
         ("{collect: 'bare:/x'}", {}, "line 2: bare is direct"),
         ("{collect: 'nope:/x'}", {}, "line 2: Cannot collect"),
