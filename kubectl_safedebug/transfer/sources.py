@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import ConnectionLost, UsageError
+from kubectl_safedebug.base.spool import Spool
 from kubectl_safedebug.base.text import size
 
 _PIECE = 1 << 18
@@ -49,13 +50,16 @@ def look_at(top: Path, inside: str) -> Source:
 
 def walk(top: Path, inside: str = "") -> Iterator[Source]:
     """Each folder comes before what it holds. What vanishes meanwhile is left out, unless it is the top."""
-    waiting = [inside]
-    while waiting:
-        inside = waiting.pop()
+    levels = [iter([inside])]
+    while levels:
+        if (following := next(levels[-1], None)) is None:
+            levels.pop()
+            continue
+        inside = following
         try:
             source = look_at(top, inside)
             if stat.S_ISDIR(source.facts.st_mode):
-                waiting.extend(f"{inside}/{name}" for name in sorted(os.listdir(source.path), reverse=True))
+                levels.append(_held_by(source))
         except OSError as error:
             if inside and isinstance(error, FileNotFoundError | NotADirectoryError):
                 continue
@@ -63,6 +67,14 @@ def walk(top: Path, inside: str = "") -> Iterator[Source]:
         if source.special and not inside:
             raise unreadable(top, "it is neither a file nor a folder")
         yield source
+
+
+def _held_by(folder: Source) -> Iterator[str]:
+    """In the same order each time. Only as many are sorted together as fit in memory."""
+    names = Spool[str]()
+    with os.scandir(folder.path) as entries:
+        names.extend(entry.name for entry in entries)
+    return (f"{folder.inside}/{name}" for batch in names.batches() for name in sorted(batch))
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from kubectl_safedebug.base import spool
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.base.json_pieces import json_pieces
 from kubectl_safedebug.transfer import listing, local_tree
+from kubectl_safedebug.transfer.sources import walk
 from tests.files.trees import many, plant, tree
 
 
@@ -74,6 +75,12 @@ def test_the_limit_counts_each_file_once(gnu_place, remote, fetch, monkeypatch, 
     with pytest.raises(SafedebugError) as raised:
         fetch(gnu_place, path)
     assert raised.value.code == "too-many-files"
+
+
+def test_a_crowded_local_folder_is_walked_in_full_and_alike_each_time(small_batches, tmp_path):
+    plant(tmp_path, files := many(60) | many(60, "logs/old"))
+    first, second = ([source.inside[1:] for source in walk(tmp_path)] for _ in range(2))
+    assert first == second and sorted(first) == sorted([*files, "", "logs", "logs/old"])
 
 
 PLAIN = st.none() | st.booleans() | st.integers() | st.text(max_size=3)
