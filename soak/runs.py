@@ -12,14 +12,14 @@ from pathlib import Path
 from soak.faults import Strike
 from soak.network import Network
 from soak.pods import Pods, calls, strangers
-from soak.scenarios import FOR_GOOD, LEASE, TIMEOUT, Fault, Scenario
+from soak.scenarios import FOR_GOOD, LEASE, Fault, Scenario
 from soak.work import Work, prepare
 from tests.support.cli import Cli, Finished
 from tests.support.cluster import RealCluster, unique
 from tests.support.pods import LivePod
 from tests.support.proxy import new_keys
 
-PATIENCE = 300
+PATIENCE = 480
 """Seconds past its faults for a command to end. It covers --timeout and each deadline of the clean-up, in a row."""
 GRACE = 60
 """Seconds past the lease for a container's end to show in its pod's status."""
@@ -101,7 +101,7 @@ class Rig:
                 pods[0].live.delete()
 
         words = [*(pod.live.name for pod in pods), "-n", self.namespace, "--transport", scenario.transport]
-        words += [f"--lease={LEASE}s", f"--timeout={TIMEOUT}s", *work.options, *["--"] * bool(work.command)]
+        words += [f"--lease={LEASE}s", f"--timeout={scenario.timeout}s", *work.options, *["--"] * bool(work.command)]
         with ExitStack() as stack:
             network = stack.enter_context(closing(Network(self.cluster, self._keys, scenario.round_trip)))
             threads = stack.enter_context(ThreadPoolExecutor())

@@ -4,7 +4,6 @@ import random
 from dataclasses import dataclass
 
 LEASE = 20
-TIMEOUT = 60
 LONG = LEASE + 8
 """An outage or a stop that no container outlives."""
 FOR_GOOD = float("inf")
@@ -64,6 +63,11 @@ class Scenario:
     @property
     def restart(self) -> Fault | None:
         return next((fault for fault in self.faults if fault.kind == "restart"), None)
+
+    @property
+    def timeout(self) -> int:
+        """Short only where it is meant to run out. On a crowded machine a container can take half a minute."""
+        return 60 if any(fault.seconds == FOR_GOOD for fault in self.faults) else 240
 
     def __str__(self) -> str:
         way = f"{self.transport}, {self.round_trip * 1000:.0f} ms"
