@@ -17,6 +17,7 @@ _FIRST_PAUSES = (0.12, 0.05, 0.05, 0.08, 0.1, 0.15, 0.2, 0.2, 0.2, 0.25, 0.4, 0.
 """Before each try. A container can be reached up to a second before its status says that it runs."""
 _LATER_PAUSES = (0.18,) * len(_FIRST_PAUSES)
 """Having just started one container, the kubelet takes up the next only on one of its next two ticks."""
+_SELDOM = 5
 _MOST_AT_ONCE = 3
 
 
@@ -42,7 +43,9 @@ class EarlyAttach:
         # The container has had a round trip's time by when our first try arrives.
         far = client.transport.round_trip
         pauses = (max(soonest - far, 0), *(max(each, far / 2) for each in rest))
-        self._pauses: Iterator[float] = iter(() if container.marks.direct else pauses)
+        # A busy kubelet's status can lag by more than the lease, which runs from the container's start.
+        seldom = itertools.repeat(max((container.marks.lease or 0) / 4, _SELDOM))
+        self._pauses: Iterator[float] = iter(()) if container.marks.direct else itertools.chain(pauses, seldom)
         self._next = deadline.within(next(self._pauses, None))
 
     @property

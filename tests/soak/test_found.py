@@ -24,18 +24,29 @@ def test_a_stop_that_goes_into_a_dead_line_is_said_again_on_a_new_one(cli, pod, 
     pod.wait_all_ended()
 
 
-def test_a_container_that_a_restarted_kubelet_never_starts_is_not_blamed_on_its_image(cli, pod, proxy):
-    def only_created(line):
+def show_status(proxy, **status):
+    """Of each ephemeral container, whatever it really does."""
+
+    def rewritten(line):
         answer = json.loads(line)
-        seen = answer.get("object", answer)
-        seen.setdefault("status", {})["ephemeralContainerStatuses"] = [
-            {"name": each["name"], "containerID": "containerd://85ec", "state": {"waiting": {}}}
-            for each in seen.get("spec", {}).get("ephemeralContainers") or ()
-        ]
+        pod = answer.get("object", answer)
+        names = [each["name"] for each in pod.get("spec", {}).get("ephemeralContainers") or ()]
+        pod.setdefault("status", {})["ephemeralContainerStatuses"] = [{"name": name, **status} for name in names]
         return json.dumps(answer).encode() + b"\n"
 
-    stuck = faults.rewrite_answer(lambda lines: b"".join(map(only_created, lines.splitlines())))
-    proxy.inject(stuck, "read watch write", times=99)
+    fault = faults.rewrite_answer(lambda lines: b"".join(map(rewritten, lines.splitlines())))
+    proxy.inject(fault, "read watch write", times=99)
+
+
+def test_a_container_whose_status_lags_is_reached_within_its_lease(cli, pod, proxy):
+    show_status(proxy, state={"waiting": {"reason": "ContainerCreating"}})
+    early = proxy.inject(faults.answer(500, "container not found"), "attach", times=12)
+    result = cli.run(*pod.arguments, "--lease=20s", "--timeout=90s", "--", "echo", "hi", kubeconfig=proxy.kubeconfig)
+    assert (result.code, result.out, early.hits) == (0, "hi\n", 12), result
+
+
+def test_a_container_that_a_restarted_kubelet_never_starts_is_not_blamed_on_its_image(cli, pod, proxy):
+    show_status(proxy, containerID="containerd://85ec", state={"waiting": {}})
     absent = "--image=lab.test/absent:1", "--image-pull-policy=Never"
     result = cli.run(*pod.arguments, *absent, "--timeout=15s", "--", "true", kubeconfig=proxy.kubeconfig)
     assert (result.code, "created and never started" in result.err) == (124, True), result
