@@ -9,7 +9,6 @@ from tests.recipes.pods import python_app
 from tests.support.cluster import images
 from tests.support.pods import RESTRICTED, LivePod
 from tests.support.proxy import new_keys
-from tests.support.waiting import wait_until
 
 
 @pytest.fixture(scope="module")
@@ -50,13 +49,12 @@ def test_under_baseline_packets_stream_to_stdout_as_they_come_and_ctrl_c_leaves_
     assert "add" not in context["capabilities"] and "CHOWN" in context["capabilities"]["drop"]
 
 
-def test_a_capture_ends_by_itself_and_is_summed_up(recipe, pod, read_by_tcpdump):
-    running = recipe(pod, "capture", "--param", "seconds=3", start=True)
-    running.wait_for("listening on any")
-    wait_until(lambda: fetch(pod, "planted-path") or running.process.poll() is not None, running.so_far)
-    done = running.finish()
+def test_a_capture_ends_by_itself_and_is_summed_up(recipe, make_pod, read_by_tcpdump):
+    traffic = "httpd -p 8080 -h /www; while sleep 0.2; do wget -qO- http://127.0.0.1:8080/planted-path; done"
+    pod = make_pod(container={"command": ["sh", "-c", traffic]})
+    done = recipe(pod, "capture", "--param", "seconds=3")
     assert done.code == 0 and "TCP 127.0.0.1 > 127.0.0.1 port 8080" in done.out and "Wireshark" in done.err, done
-    assert "GET /planted-path" in read_by_tcpdump(pod, (running.folder / "capture.pcap").read_bytes())
+    assert "GET /planted-path" in read_by_tcpdump(pod, (done.folder / "capture.pcap").read_bytes())
     wanted = {"drop": ["ALL"], "add": ["NET_RAW", "SETUID", "SETGID"]}
     assert pod.ephemeral()[0]["securityContext"]["capabilities"] == wanted
 
