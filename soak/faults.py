@@ -33,6 +33,9 @@ def causes(fault: Fault) -> set[str]:
         return {"pod-gone", "pod-deleting", "no-such-pod"}
     if fault.kind == "stop":
         return {"lease-expired"} if fault.seconds > LEASE else set()
+    if fault.how == "kubelet":
+        # The runtime gives up a start whose caller has gone.
+        return _OUT_OF_REACH | {"container-start"}
     if fault.kind == "restart" or fault.seconds > LEASE:
         return _OUT_OF_REACH
     if fault.kind == "stall":
