@@ -51,4 +51,6 @@ def _third_party_imports() -> set[str]:
                 names.update(alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.module:
                 names.add(node.module)
-    return {name for name in names if name.partition(".")[0] not in {*sys.stdlib_module_names, "_typeshed"}}
+    # requirements.txt has truststore for macOS alone, and no other system imports it.
+    absent = {*sys.stdlib_module_names, "_typeshed", *([] if sys.platform == "darwin" else ["truststore"])}
+    return {name for name in names if name.partition(".")[0] not in absent}
