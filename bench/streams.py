@@ -66,7 +66,9 @@ def compare(
 
 def compare_collecting(rig: Rig, work: str, pod: str, path: str, limit: float, rounds: int) -> None:
     out = rig.folder / "out"
-    ours, theirs = ["--collect", path, "--collect-to", out, "--", "true"], [*COPY, f"{pod}:{path}", out / "copy"]
+    ours = ["--collect", path, "--collect-to", out, "--", "true"]
+    # On a slow line `kubectl cp` can end with "unexpected EOF". Retries cost it nothing otherwise.
+    theirs = [*COPY, "--retries=5", f"{pod}:{path}", out / "copy"]
     compare(rig, work, pod, ours, theirs, limit, rounds, before=lambda: empty(out))
     empty(out)
 
