@@ -11,7 +11,8 @@ from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.model.events import Caution, Notify
 from kubectl_safedebug.transfer.progress import some_of
 
-STOP_SECONDS = 20
+STOP_SECONDS = 30
+_FIRST_STOP_SECONDS = 10
 STATUS_LAG = 3
 """Seconds for which a container may run while its status says that it is starting."""
 _LATE_START_SECONDS = 1.5
@@ -22,7 +23,7 @@ def stop_keeper(container: LiveContainer, deadline: Deadline, notify: Notify) ->
     if not container.link:
         return
     # With no answer the line is made anew, and there must be time left to use it.
-    for attempt in (deadline.within(deadline.remaining() / 2), deadline):
+    for attempt in (deadline.within(min(deadline.remaining() / 2, _FIRST_STOP_SECONDS)), deadline):
         try:
             container.link.ask("stop", "-", attempt)
             break
