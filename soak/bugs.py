@@ -96,7 +96,7 @@ BUGS = [
     Bug(
         "left running",
         "our processes in the target are not recognised",
-        "keeper/target_wrapper.sh",
+        "keeper/in_target/wrapper.sh",
         'ulimit -m "$2" || exit 1',
         ":",
         _under(_KILL, work="in-target"),

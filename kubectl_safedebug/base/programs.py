@@ -2,6 +2,7 @@
 
 import functools
 import pkgutil
+import posixpath
 
 
 @functools.cache
@@ -11,5 +12,9 @@ def load_program(package: str, filename: str) -> str:
     if source is None:
         raise FileNotFoundError(f"{package} was installed without {filename}")
     stripped = (line.strip() for line in source.decode().splitlines())
-    lines = (load_program(package, line[4:]) if line.startswith(". ./") else line for line in stripped)
+
+    def sourced(line: str) -> str:
+        return load_program(package, posixpath.normpath(posixpath.join(posixpath.dirname(filename), line[2:])))
+
+    lines = (sourced(line) if line.startswith((". ./", ". ../")) else line for line in stripped)
     return "\n".join(line for line in lines if line and not line.startswith("#"))

@@ -22,7 +22,7 @@ from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError
 from kubectl_safedebug.kube.streams.stream import Stream, open_exec
 from kubectl_safedebug.model.pod import Pod
-from kubectl_safedebug.plan.budget import ContainerBudget, over_budget
+from kubectl_safedebug.plan.limits.budget import ContainerBudget, over_budget
 from kubectl_safedebug.plan.status import kubelet
 from kubectl_safedebug.plan.status.failures import ContainerEnded, why_ended
 from kubectl_safedebug.plan.status.target_view import TargetView, target_locator

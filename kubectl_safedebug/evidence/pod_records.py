@@ -19,8 +19,8 @@ from kubectl_safedebug.kube.http.retry import RetryPauses
 from kubectl_safedebug.kube.http.transport import Request
 from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.model.pod import Json, Pod
-from kubectl_safedebug.transfer.listing import Entry
-from kubectl_safedebug.transfer.local_tree import LocalTree
+from kubectl_safedebug.transfer.download.listing import Entry
+from kubectl_safedebug.transfer.download.local_tree import LocalTree
 
 PATIENCE = 10
 """Seconds for which an outage is waited out. The run is over, and may have been interrupted."""

@@ -47,14 +47,16 @@ class Entry(NamedTuple):
 
 
 def watchdog(entry: Entry, keeper_pid: int) -> list[str]:
-    return _booted(entry.shell, load_program(__package__, "target_watchdog.sh"), entry.tools, entry.owner, keeper_pid)
+    return _booted(
+        entry.shell, load_program(__package__, "in_target/watchdog.sh"), entry.tools, entry.owner, keeper_pid
+    )
 
 
 def wrapped(command: Sequence[str], nonce: str, input: Input, entry: Entry | None = None) -> list[str]:
-    program = load_program(__package__, "wrapper.sh")
+    program = load_program(__package__, "command/wrapper.sh")
     match command:
         case ["sh" | "/bin/sh" as shell, "-c", line, *arguments] if input != "terminal" and _HAS_CHILDREN.match(line):
-            program = f"SAFEDEBUG_REAPER={shlex.quote(load_program(__package__, 'reaper.sh'))}\n{program}"
+            program = f"SAFEDEBUG_REAPER={shlex.quote(load_program(__package__, 'command/reaper.sh'))}\n{program}"
             command = [shell, "-c", f'eval "$SAFEDEBUG_REAPER"; {line}', *arguments]
     if entry is None:
         return _booted("sh", program, nonce, input, *command)
@@ -62,7 +64,7 @@ def wrapped(command: Sequence[str], nonce: str, input: Input, entry: Entry | Non
         # Or its errors would begin with the long path of our shell.
         command = [*command, "sh"]
     variables = [f"{name}={value}" for name, value in entry.variables.items()]
-    program = f"{load_program(__package__, 'target_wrapper.sh')}\n{program}"
+    program = f"{load_program(__package__, 'in_target/wrapper.sh')}\n{program}"
     return _booted(entry.shell, program, entry.tools, entry.owner, *variables, "--", nonce, input, *command)
 
 
@@ -76,7 +78,14 @@ def _booted(shell: str, program: str, *arguments: object) -> list[str]:
 
 
 def provoking(wrapper: int, nonce: str, entry: Entry | None) -> list[str]:
-    return [entry.shell if entry else "sh", "-c", load_program(__package__, "provoke.sh"), "sh", str(wrapper), nonce]
+    return [
+        entry.shell if entry else "sh",
+        "-c",
+        load_program(__package__, "command/provoke.sh"),
+        "sh",
+        str(wrapper),
+        nonce,
+    ]
 
 
 def framed(data: bytes) -> bytes:

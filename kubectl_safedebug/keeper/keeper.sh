@@ -1,6 +1,6 @@
 # shellcheck shell=sh source-path=SCRIPTDIR
 # The main process of each container. It ends by itself: on `stop`, after the lease, at the TTL, or on SIGTERM.
-# bootstrap.sh runs it, with guard.sh in $_guard if there is a budget to hold, and target_tools.sh if we enter the target.
+# bootstrap.sh runs it, with guard.sh in $_guard if there is a budget to hold, and in_target/tools.sh if we enter the target.
 #
 # A client attaches and writes lines of `VERB TOKEN ARGUMENT .`; the dot proves that a line is whole. Answers go to
 # stderr as `safedebug: VERB TOKEN ...`. Every verb may be repeated. Containers outlive releases, so verbs are only added.
@@ -19,7 +19,7 @@ _owner='' _tools='' _target_ledger=''
 
 . ./processes.sh
 . ./target.sh
-. ./confine.sh
+. ./guard/confine.sh
 . ./leftovers.sh
 . ./log_meter.sh
 

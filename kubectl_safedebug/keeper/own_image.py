@@ -34,7 +34,7 @@ def launcher(container: Json) -> list[str]:
 
 def copy_tools(*then: str) -> list[str]:
     """The command of the init container. `then` is the path and the text of one more program to write."""
-    shim, program = (load_program(__package__, name) for name in ("tool_shim.sh", "copy_tools.sh"))
+    shim, program = (load_program(__package__, name) for name in ("in_target/tool_shim.sh", "copy/tools.sh"))
     return [
         "sh",
         "-c",
@@ -51,5 +51,5 @@ def write_start_app(container: Json, entrypoint: Sequence[str] | None, shown: st
     line = " ".join([*words, '"$@"'] if entrypoint is not None else ['"$@"', *words])
     settings = f"_known={'' if entrypoint is None else 1} _shown={shlex.quote(shown)} _folder={FOLDER}"
     shell = TOOLS_SHELL if shell_of(container) == TOOLS_SHELL else "/bin/sh"
-    text = f"#!{shell}\n{settings}\n{load_program(__package__, 'start_app.sh')}\nrun {line}\n"
+    text = f"#!{shell}\n{settings}\n{load_program(__package__, 'copy/start_app.sh')}\nrun {line}\n"
     return ["sh", "-c", _WRITE, "sh", f"{FOLDER}/bin/start-app", text]

@@ -46,13 +46,13 @@ def keeper_line(guard: GuardSettings | None, *, in_target: bool = False) -> byte
     if guard:
         prefix = f".safedebug-{guard.pod_uid[:8]}-"
         variables = {
-            "guard": f"{_guard_settings(guard, prefix)}\n{load_program(__package__, 'guard.sh')}",
+            "guard": f"{_guard_settings(guard, prefix)}\n{load_program(__package__, 'guard/guard.sh')}",
             "metered": "" if guard.disk_max is None else "1",
             "ledger_name": f"{prefix}{guard.container}.budget",
         }
     if in_target:
-        variables["shim"] = load_program(__package__, "tool_shim.sh")
-        variables["target_tools"] = load_program(__package__, "target_tools.sh")
+        variables["shim"] = load_program(__package__, "in_target/tool_shim.sh")
+        variables["target_tools"] = load_program(__package__, "in_target/tools.sh")
     keeper = _counted(f"{_assignments(variables)}\n{load_program(__package__, 'keeper.sh')}")
     loader = _counted(f"_length={len(keeper)}\n{load_program(__package__, 'loader.sh')}")
     return b"\n%b\n%b\n" % (loader, keeper)

@@ -11,7 +11,7 @@ _AFTER_BASHRC = (
 
 
 def ready_command(line: str) -> list[str]:
-    return ["sh", "-c", load_program(__package__, "ready.sh"), "ready", line]
+    return ["sh", "-c", load_program(__package__, "command/ready.sh"), "ready", line]
 
 
 def shell_command(pod: str, *, in_target: bool = False) -> list[str]:

@@ -8,7 +8,7 @@ from kubectl_safedebug.containers.live_container import LiveContainer
 from kubectl_safedebug.keeper.messages import Allowance
 from kubectl_safedebug.model.events import Caution, Notice, Notify
 from kubectl_safedebug.model.outcome import Budget
-from kubectl_safedebug.plan.budget import COPY_INSTEAD, LEAST, describe, read_mark, ways_on
+from kubectl_safedebug.plan.limits.budget import COPY_INSTEAD, LEAST, describe, read_mark, ways_on
 
 _UNHELD = {
     "du": "has no `du`, so only the size of each file and quick writes count against the disk budget",

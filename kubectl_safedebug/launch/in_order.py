@@ -10,8 +10,8 @@ from kubectl_safedebug.keeper.marks import is_disposable
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.pod_watch import PodWatch
 from kubectl_safedebug.launch import sidecars
-from kubectl_safedebug.launch.admission import explained
 from kubectl_safedebug.launch.budget import require_room, show_budget
+from kubectl_safedebug.launch.checks.admission import explained
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
 from kubectl_safedebug.launch.prepare import await_started, get_consent, prepare
 from kubectl_safedebug.launch.scout import plan_after
@@ -20,9 +20,9 @@ from kubectl_safedebug.model.events import Caution, ContainerProgress, Notice, N
 from kubectl_safedebug.model.hooks import Hooks
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan import admission
 from kubectl_safedebug.plan.containers import PlannedContainer
 from kubectl_safedebug.plan.plans import Plan
+from kubectl_safedebug.plan.policy import admission
 from kubectl_safedebug.virtual.host import inspect_host
 
 

@@ -12,10 +12,15 @@ from kubectl_safedebug.kube.errors import ApiError
 from kubectl_safedebug.kube.pod_watch import PodWatch
 from kubectl_safedebug.kube.suggested_commands import command_line
 from kubectl_safedebug.kube.whoami import user_name
+from kubectl_safedebug.launch.checks.consent import accept_risk
+from kubectl_safedebug.launch.checks.permissions import (
+    Permission,
+    check_permissions,
+    needed_permissions,
+    require_permissions,
+)
+from kubectl_safedebug.launch.checks.preflight import Preflight, check_node, check_pod
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
-from kubectl_safedebug.launch.consent import accept_risk
-from kubectl_safedebug.launch.permissions import Permission, check_permissions, needed_permissions, require_permissions
-from kubectl_safedebug.launch.preflight import Preflight, check_node, check_pod
 from kubectl_safedebug.model.events import Caution, Notice, Notify
 from kubectl_safedebug.model.hooks import Hooks
 from kubectl_safedebug.model.pod import Pod

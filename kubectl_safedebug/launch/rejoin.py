@@ -8,9 +8,9 @@ from kubectl_safedebug.containers.live_container import LiveContainer
 from kubectl_safedebug.containers.resources import Resources
 from kubectl_safedebug.containers.stopping import STATUS_LAG, reach
 from kubectl_safedebug.launch.budget import mention_earlier_overrun, show_budget
+from kubectl_safedebug.launch.checks.permissions import Permission, require_permissions, stream_permissions
+from kubectl_safedebug.launch.checks.ports import port_findings
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
-from kubectl_safedebug.launch.permissions import Permission, require_permissions, stream_permissions
-from kubectl_safedebug.launch.ports import port_findings
 from kubectl_safedebug.model.events import Caution, Notice
 from kubectl_safedebug.model.hooks import Hooks
 from kubectl_safedebug.model.request import Request

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from kubectl_safedebug.containers.live_container import LiveContainer
 from kubectl_safedebug.containers.resources import Resources
-from kubectl_safedebug.launch.admission import admit_ephemeral
-from kubectl_safedebug.launch.preflight import imported_names
+from kubectl_safedebug.launch.checks.admission import admit_ephemeral
+from kubectl_safedebug.launch.checks.preflight import imported_names
 from kubectl_safedebug.launch.startup import StartupWatch
 from kubectl_safedebug.model.events import Caution, ContainerProgress, Notice
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.identity.scout import read_report, report
+from kubectl_safedebug.plan.identity.security import TARGET
 from kubectl_safedebug.plan.plans import Plan
-from kubectl_safedebug.plan.security import TARGET
 
 
 def plan_after(scout: LiveContainer, resources: Resources, startup: StartupWatch, plan: Plan, request: Request) -> Plan:

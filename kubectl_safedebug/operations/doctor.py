@@ -8,8 +8,8 @@ from kubectl_safedebug.base.errors import Cancelled, SafedebugError, UsageError
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError, Forbidden
 from kubectl_safedebug.kube.paths import resource_path
-from kubectl_safedebug.launch.permissions import Permission, check_permissions, needed_permissions
-from kubectl_safedebug.launch.preflight import Preflight, check_node, check_pod
+from kubectl_safedebug.launch.checks.permissions import Permission, check_permissions, needed_permissions
+from kubectl_safedebug.launch.checks.preflight import Preflight, check_node, check_pod
 from kubectl_safedebug.model.diagnosis import Diagnosis
 from kubectl_safedebug.model.events import Notice, ignore
 from kubectl_safedebug.model.hooks import Hooks

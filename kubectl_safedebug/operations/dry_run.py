@@ -10,11 +10,11 @@ from kubectl_safedebug.model.events import Caution
 from kubectl_safedebug.model.hooks import Hooks
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan.budget import describe
 from kubectl_safedebug.plan.containers import PlannedContainer
+from kubectl_safedebug.plan.limits.budget import describe
 from kubectl_safedebug.plan.plans import Plan
-from kubectl_safedebug.transfer.push import planned_files
 from kubectl_safedebug.transfer.specs import parse_push
+from kubectl_safedebug.transfer.upload.push import planned_files
 
 
 def dry_run(chosen: ChosenPod, request: Request, hooks: Hooks) -> DryRun:

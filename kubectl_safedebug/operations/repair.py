@@ -13,7 +13,7 @@ from kubectl_safedebug.keeper.marks import read_marks
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.suggested_commands import command_line
-from kubectl_safedebug.launch.permissions import Permission, require_permissions
+from kubectl_safedebug.launch.checks.permissions import Permission, require_permissions
 from kubectl_safedebug.model.diagnosis import Repair
 from kubectl_safedebug.model.events import Caution, Notice
 from kubectl_safedebug.model.hooks import Hooks

@@ -9,7 +9,7 @@ from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.request import DEFAULT_IMAGE, Request
 from kubectl_safedebug.model.sidecar import Sidecar
-from kubectl_safedebug.plan.budget import ContainerBudget
+from kubectl_safedebug.plan.limits.budget import ContainerBudget
 from kubectl_safedebug.plan.sharing import Shared
 
 

@@ -13,9 +13,9 @@ from kubectl_safedebug.model.option_table import KEYWORDS
 from kubectl_safedebug.model.references import is_object_name
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.model.sidecar import Sidecar
-from kubectl_safedebug.plan.budget import check_budget_options
 from kubectl_safedebug.plan.identity.capabilities import check_capabilities
-from kubectl_safedebug.plan.security import parse_run_as
+from kubectl_safedebug.plan.identity.security import parse_run_as
+from kubectl_safedebug.plan.limits.budget import check_budget_options
 from kubectl_safedebug.plan.sharing import parse_mount
 
 SHORTEST_LEASE = 2

@@ -10,8 +10,8 @@ from kubectl_safedebug.model.events import Event
 from kubectl_safedebug.model.outcome import CollectedFile, Finding
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.plan.status.application import End
+from kubectl_safedebug.transfer.download.saved_file import SavedFile
 from kubectl_safedebug.transfer.remote import Retries, running
-from kubectl_safedebug.transfer.saved_file import SavedFile
 
 _LONGEST_ANSWER = 1 << 20
 # Values are arguments, so no shell ever parses one.

@@ -12,7 +12,7 @@ from kubectl_safedebug.model.step import TO_STDOUT
 from kubectl_safedebug.scripting.formats import FORMATS, Damaged, summarize
 from kubectl_safedebug.scripting.place import Containers
 from kubectl_safedebug.scripting.step_output import StepOutput
-from kubectl_safedebug.transfer.saved_file import SavedFile
+from kubectl_safedebug.transfer.download.saved_file import SavedFile
 
 FROM_PARAM = re.compile(r"\$(PARAM_\w+)|\$\{(PARAM_\w+)\}", re.ASCII)
 NAME_FIX = "Give a name such as dump.txt, which goes under --collect-to, or - for stdout."

@@ -10,7 +10,7 @@ from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.containers.resources import Resources
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.suggested_commands import logs_line
-from kubectl_safedebug.launch.ports import port_findings
+from kubectl_safedebug.launch.checks.ports import port_findings
 from kubectl_safedebug.model.events import Caution
 from kubectl_safedebug.model.outcome import ApplicationResult
 from kubectl_safedebug.model.pod import Pod

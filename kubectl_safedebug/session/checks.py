@@ -36,7 +36,7 @@ def check_locally(request: Request) -> None:
     check_request(request)
     _check_needs(StepNeeds(collects=tuple(request.collect), pushes=tuple(request.push)), request)
     if Needs.of(request).collects or request.evidence or set(saves) - {TO_STDOUT}:
-        from kubectl_safedebug.transfer.destination import check_destination
+        from kubectl_safedebug.transfer.download.destination import check_destination
 
         check_destination(Path(request.collect_to or ".").expanduser())
 
@@ -47,7 +47,7 @@ def _check_needs(needs: StepNeeds, request: Request) -> None:
     if (needs.target or "target" in used) and request.no_target:
         raise UsageError("this step needs a target container, and --no-target has none.", "Drop --no-target.")
     for text in needs.pushes:
-        from kubectl_safedebug.transfer.push import check_readable
+        from kubectl_safedebug.transfer.upload.push import check_readable
 
         check_readable(parse_push(text))
     for text in needs.collects:

@@ -23,8 +23,8 @@ from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.plans import new_session_id
 from kubectl_safedebug.session.files import Files
-from kubectl_safedebug.transfer.destination import write_failure
-from kubectl_safedebug.transfer.local_tree import LocalTree
+from kubectl_safedebug.transfer.download.destination import write_failure
+from kubectl_safedebug.transfer.download.local_tree import LocalTree
 from kubectl_safedebug.transfer.progress import Progress
 
 _SHORTEST_TIME = 60

@@ -69,7 +69,7 @@ class Files:
 
     def prepare(self, text: str) -> None:
         """Opens the exec for a `collect` that is about to follow, and that will tell of any failure."""
-        from kubectl_safedebug.transfer.listing import listing_command
+        from kubectl_safedebug.transfer.download.listing import listing_command
 
         with suppress(SafedebugError):
             place, root = self.source(spec := self.parse(text))
@@ -84,8 +84,8 @@ class Files:
         to: Path | None = None,
         on_file: Callable[[CollectedFile], object] | None = None,
     ) -> None:
-        from kubectl_safedebug.transfer.collect import collect
-        from kubectl_safedebug.transfer.compression import Compression
+        from kubectl_safedebug.transfer.download.collect import collect
+        from kubectl_safedebug.transfer.download.compression import Compression
 
         def record(file: CollectedFile) -> None:
             self.collected.append(file)
@@ -107,7 +107,7 @@ class Files:
         self.uncollected.pop(text, None)
 
     def push(self, text: str, cancellation: Cancellation, where: str = "debug") -> None:
-        from kubectl_safedebug.transfer.push import push
+        from kubectl_safedebug.transfer.upload.push import push
 
         container = self._resources.container(where)
         push(container, self._checked(text, container, cancellation), cancellation, self._notify)
@@ -115,12 +115,12 @@ class Files:
     def push_at_start(self, cancellation: Cancellation, cleanup: Cleanup) -> None:
         if not self._request.push:
             return
-        from kubectl_safedebug.transfer.push import push
+        from kubectl_safedebug.transfer.upload.push import push
 
         debug = self._resources.container("debug")
         specs = [self._checked(text, debug, cancellation) for text in self._request.push]
         if self._request.watch:
-            from kubectl_safedebug.transfer.follow import Follower
+            from kubectl_safedebug.transfer.upload.follow import Follower
 
             # First, so that no change is missed during the upload.
             follower = Follower(debug, specs, self._notify)
@@ -136,7 +136,7 @@ class Files:
                 self._notify(Caution(f"What was pushed may still be in the pod's memory: {some_of(sorted(paths))}"))
 
     def _checked(self, text: str, container: LiveContainer, cancellation: Cancellation) -> PushSpec:
-        from kubectl_safedebug.transfer.push import push_sizes
+        from kubectl_safedebug.transfer.upload.push import push_sizes
 
         spec, marks = parse_push(text), container.marks
         if allowance := container.allowance(Deadline.after(self._request.timeout, cancellation)):

@@ -24,7 +24,7 @@ from kubectl_safedebug.model.option import as_seconds, as_text, checked, instanc
 from kubectl_safedebug.model.outcome import CollectedFile, HostResult, Outcome, Result, StepResult
 from kubectl_safedebug.model.request import Request, as_params
 from kubectl_safedebug.model.sidecar import Sidecar
-from kubectl_safedebug.plan.pauses import least_pause
+from kubectl_safedebug.plan.limits.pauses import least_pause
 from kubectl_safedebug.plan.status.target_view import greeting
 from kubectl_safedebug.plan.validation import check_text
 from kubectl_safedebug.session import teardown

@@ -9,14 +9,14 @@ from kubectl_safedebug.base.process import Executor
 from kubectl_safedebug.containers.resources import Resources
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.paths import resource_path
-from kubectl_safedebug.launch.consent import accept_risk
+from kubectl_safedebug.launch.checks.consent import accept_risk
 from kubectl_safedebug.model.hooks import Hooks
 from kubectl_safedebug.model.outcome import CollectedFile, Finding
 from kubectl_safedebug.plan.status.application import End, ends
 from kubectl_safedebug.plan.status.target_view import why_unreadable
 from kubectl_safedebug.scripting.place import Target
 from kubectl_safedebug.session.files import Files
-from kubectl_safedebug.transfer.saved_file import SavedFile
+from kubectl_safedebug.transfer.download.saved_file import SavedFile
 
 _READING_SECONDS = 5
 

@@ -5,9 +5,9 @@ import pytest
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan.copies import copy_plans
 from kubectl_safedebug.plan.created import entrypoint, host_ports
 from kubectl_safedebug.plan.created.amendments import Amendments
+from kubectl_safedebug.plan.created.copies import copy_plans
 
 PORT = {"ports": [{"containerPort": 80, "hostPort": 80}]}
 

@@ -8,7 +8,7 @@ import pytest
 
 from kubectl_safedebug.base.deadline import Cancellation
 from kubectl_safedebug.model.events import Caution
-from kubectl_safedebug.transfer.collect import collect
+from kubectl_safedebug.transfer.download.collect import collect
 from lab.settings import Lab
 from tests.files.local_place import NOBODY, LocalPlace
 

@@ -9,7 +9,7 @@ import pytest
 
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.model.events import TransferProgress
-from kubectl_safedebug.transfer.collect import LARGE
+from kubectl_safedebug.transfer.download.collect import LARGE
 from tests.files.trees import AWKWARD_NAMES, files_in, many, noise, plant, tree
 
 

@@ -11,7 +11,7 @@ import pytest
 from kubectl_safedebug.base.deadline import Cancellation
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError, UsageError
 from kubectl_safedebug.transfer import remote as streams
-from kubectl_safedebug.transfer.destination import KEPT_FREE, check_destination
+from kubectl_safedebug.transfer.download.destination import KEPT_FREE, check_destination
 from tests.files.trees import files_in, many, noise, plant, tree
 
 MIB = 1 << 20

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from kubectl_safedebug.base.deadline import Cancellation
-from kubectl_safedebug.transfer.follow import Follower
-from kubectl_safedebug.transfer.push import push
 from kubectl_safedebug.transfer.specs import parse_push
+from kubectl_safedebug.transfer.upload.follow import Follower
+from kubectl_safedebug.transfer.upload.push import push
 from tests.files.trees import plant
 from tests.support.waiting import wait_until
 

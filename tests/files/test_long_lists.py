@@ -13,8 +13,8 @@ from kubectl_safedebug import CollectedFile
 from kubectl_safedebug.base import spool
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.base.json_pieces import json_pieces
-from kubectl_safedebug.transfer import listing, local_tree
-from kubectl_safedebug.transfer.sources import walk
+from kubectl_safedebug.transfer.download import listing, local_tree
+from kubectl_safedebug.transfer.upload.sources import walk
 from tests.files.trees import many, plant, tree
 
 

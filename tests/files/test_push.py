@@ -9,9 +9,9 @@ import pytest
 
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError, UsageError
-from kubectl_safedebug.transfer.push import check_readable, planned_files, push
 from kubectl_safedebug.transfer.specs import parse_push
 from kubectl_safedebug.transfer.tools import check_tools
+from kubectl_safedebug.transfer.upload.push import check_readable, planned_files, push
 from tests.files.local_place import LocalPlace
 from tests.files.trees import AWKWARD_NAMES, many, noise, plant, tree
 

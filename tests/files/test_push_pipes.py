@@ -10,9 +10,9 @@ import pytest
 
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.errors import Cancelled, UsageError
-from kubectl_safedebug.transfer.push import push
-from kubectl_safedebug.transfer.sources import look_at, opened
 from kubectl_safedebug.transfer.specs import parse_push
+from kubectl_safedebug.transfer.upload.push import push
+from kubectl_safedebug.transfer.upload.sources import look_at, opened
 from tests.files.trees import tree
 
 

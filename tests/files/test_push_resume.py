@@ -9,8 +9,8 @@ import pytest
 
 from kubectl_safedebug.base.deadline import Cancellation
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError
-from kubectl_safedebug.transfer.push import push
 from kubectl_safedebug.transfer.specs import parse_push
+from kubectl_safedebug.transfer.upload.push import push
 from tests.files.trees import many, noise, plant, tree
 
 MIB = 1 << 20

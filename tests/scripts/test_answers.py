@@ -11,7 +11,7 @@ from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.process import STDERR, STDOUT
 from kubectl_safedebug.scripting.runner import run_steps
 from kubectl_safedebug.scripting.script import load_script
-from kubectl_safedebug.transfer.saved_file import SavedFile
+from kubectl_safedebug.transfer.download.saved_file import SavedFile
 from schema.generate import FOLDER
 from tests.scripts.local_shell import LocalStage
 from tests.support.errors import failure

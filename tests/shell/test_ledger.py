@@ -11,7 +11,7 @@ while [ $((count += 1)) -le 1500 ]; do (confine ledger 2>/dev/null; ulimit -d); 
 
 
 def test_the_hard_limits_are_right_though_the_ledger_changes_while_it_is_read(environment, tmp_path):
-    program = f"{load_program('kubectl_safedebug.keeper', 'confine.sh')}\n{CONFINES}"
+    program = f"{load_program('kubectl_safedebug.keeper', 'guard/confine.sh')}\n{CONFINES}"
     with open(tmp_path / "ledger", "wb") as ledger, open(tmp_path / "limits", "wb") as limits:
 
         def write(turn):

@@ -7,8 +7,8 @@ from kubectl_safedebug.keeper.marks import Marks
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.references import parse_references
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan import admission
 from kubectl_safedebug.plan.plans import ephemeral_plans
+from kubectl_safedebug.plan.policy import admission
 from kubectl_safedebug.plan.status.failures import start_failure
 
 PTRACE, ROOT, SPARE = "root with SYS_PTRACE", "root, nothing added", "uid 65532, no capabilities"

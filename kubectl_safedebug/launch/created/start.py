@@ -9,18 +9,18 @@ from kubectl_safedebug.containers.resources import Resources
 from kubectl_safedebug.keeper.own_image import shell_of
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.pod_removal import await_gone
+from kubectl_safedebug.launch.checks.preflight import imported_names
 from kubectl_safedebug.launch.created.admit import QUOTA_LAG, admit_new_pod, with_free_ports
 from kubectl_safedebug.launch.created.application import ApplicationWatch
 from kubectl_safedebug.launch.created.start_app import StartApp
-from kubectl_safedebug.launch.preflight import imported_names
 from kubectl_safedebug.model.events import Caution, Notice
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan.copies import copy_plans
 from kubectl_safedebug.plan.created import own_image
+from kubectl_safedebug.plan.created.copies import copy_plans
+from kubectl_safedebug.plan.identity.security import TARGET
 from kubectl_safedebug.plan.plans import Plan
-from kubectl_safedebug.plan.security import TARGET
 from kubectl_safedebug.plan.status.failures import NoShell
 
 

@@ -11,11 +11,11 @@ from kubectl_safedebug.keeper.marks import KEEPER_COMMAND, literal
 from kubectl_safedebug.keeper.own_image import FOLDER, SHELL_VARIABLE, TOOLS_CONTAINER, TOOLS_SHELL, WORD_VARIABLE
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.request import DEFAULT_IMAGE, Request
-from kubectl_safedebug.plan import new_pods
 from kubectl_safedebug.plan.containers import PlannedContainer
+from kubectl_safedebug.plan.created import new_pods
+from kubectl_safedebug.plan.identity.security import SPARE_UID, profile_context
+from kubectl_safedebug.plan.limits.resource_limits import pod_limits
 from kubectl_safedebug.plan.plans import Plan
-from kubectl_safedebug.plan.resource_limits import pod_limits
-from kubectl_safedebug.plan.security import SPARE_UID, profile_context
 
 MOUNT = {"name": "safedebug-files", "mountPath": FOLDER}
 _TOOLS_ROOM = 2048 * MI

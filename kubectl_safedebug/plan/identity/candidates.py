@@ -9,6 +9,7 @@ from dataclasses import replace
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.plan.identity.security import SPARE_UID, TARGET, Privilege, as_user, parse_run_as, restricted
 from kubectl_safedebug.plan.identity.user import (
     User,
     effective_context,
@@ -20,7 +21,6 @@ from kubectl_safedebug.plan.identity.user import (
     started_as,
     user_of,
 )
-from kubectl_safedebug.plan.security import SPARE_UID, TARGET, Privilege, as_user, parse_run_as, restricted
 from kubectl_safedebug.plan.target import default_container
 
 SCC_ANNOTATION = "openshift.io/scc"

@@ -6,8 +6,8 @@ from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.base.text import suggestion
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.plan.identity.security import Privilege, named_profile, parse_run_as, restricted
 from kubectl_safedebug.plan.identity.user import CAPABILITIES, DEFAULT_CAPABILITIES, listed
-from kubectl_safedebug.plan.security import Privilege, named_profile, parse_run_as, restricted
 
 
 def check_capabilities(request: Request) -> None:

@@ -7,10 +7,10 @@ from dataclasses import replace
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.containers import PlannedContainer
+from kubectl_safedebug.plan.created.new_pods import with_containers
 from kubectl_safedebug.plan.identity.user import own_context
-from kubectl_safedebug.plan.new_pods import with_containers
 from kubectl_safedebug.plan.plans import Plan
-from kubectl_safedebug.plan.refusals import explain
+from kubectl_safedebug.plan.policy.refusals import explain
 from kubectl_safedebug.plan.target import default_container
 
 READ_ONLY, _ALWAYS_PULL = "read-only", "always-pull"

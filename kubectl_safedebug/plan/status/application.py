@@ -8,7 +8,7 @@ from kubectl_safedebug.keeper.marks import read_marks
 from kubectl_safedebug.keeper.program import LEAST_MEMORY
 from kubectl_safedebug.model.outcome import ApplicationResult
 from kubectl_safedebug.model.pod import Json, Pod
-from kubectl_safedebug.plan.resource_limits import pod_limits
+from kubectl_safedebug.plan.limits.resource_limits import pod_limits
 
 
 @dataclass(frozen=True)

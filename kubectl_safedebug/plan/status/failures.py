@@ -7,7 +7,7 @@ from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
 from kubectl_safedebug.keeper.marks import REPLACES_ANNOTATION, SESSION_LABEL, Marks, read_marks
 from kubectl_safedebug.keeper.own_image import TOOLS_CONTAINER
 from kubectl_safedebug.model.pod import Json, Pod
-from kubectl_safedebug.plan.budget import COPY_INSTEAD, ways_on
+from kubectl_safedebug.plan.limits.budget import COPY_INSTEAD, ways_on
 from kubectl_safedebug.plan.status.application import ends
 
 # A registry that says one of these will say it again. The words are whole, since an image's name may hold digits.

@@ -15,7 +15,7 @@ from kubectl_safedebug.base.programs import load_program
 from kubectl_safedebug.base.quantities import MI, parse_quantity
 from kubectl_safedebug.base.text import last_lines, size
 from kubectl_safedebug.model.events import Notice
-from kubectl_safedebug.plan.pauses import pause_limit, pause_risk
+from kubectl_safedebug.plan.limits.pauses import pause_limit, pause_risk
 from kubectl_safedebug.scripting.place import Containers, Target, ask
 from kubectl_safedebug.transfer.remote import running
 

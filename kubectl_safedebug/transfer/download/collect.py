@@ -12,15 +12,15 @@ from kubectl_safedebug.base.process import Executor
 from kubectl_safedebug.base.spool import Spool
 from kubectl_safedebug.model.events import Caution, Notify
 from kubectl_safedebug.model.outcome import CollectedFile
-from kubectl_safedebug.transfer.compression import Compression
-from kubectl_safedebug.transfer.destination import require_room, write_failure
-from kubectl_safedebug.transfer.fetcher import Fetcher
-from kubectl_safedebug.transfer.listing import Entry
-from kubectl_safedebug.transfer.local_tree import LocalTree
-from kubectl_safedebug.transfer.one_by_one import Singles
+from kubectl_safedebug.transfer.download.compression import Compression
+from kubectl_safedebug.transfer.download.destination import require_room, write_failure
+from kubectl_safedebug.transfer.download.fetcher import Fetcher
+from kubectl_safedebug.transfer.download.listing import Entry
+from kubectl_safedebug.transfer.download.local_tree import LocalTree
+from kubectl_safedebug.transfer.download.one_by_one import Singles
+from kubectl_safedebug.transfer.download.tar_batch import Bundles
 from kubectl_safedebug.transfer.progress import Progress, some_of
 from kubectl_safedebug.transfer.remote import Retries
-from kubectl_safedebug.transfer.tar_batch import Bundles
 
 LARGE = 4 << 20
 """From this size on a file is read by itself, and goes on from where a cut left it."""

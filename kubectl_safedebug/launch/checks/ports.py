@@ -42,7 +42,7 @@ def _ended_since(pod: Pod, name: str, ours: FoundContainer) -> bool:
 
 
 def _listening_ports(client: Client, pod: Pod, container: str, deadline: Deadline) -> set[int]:
-    command, output = ["sh", "-c", load_program("kubectl_safedebug.keeper", "listeners.sh")], b""
+    command, output = ["sh", "-c", load_program("kubectl_safedebug.keeper", "command/listeners.sh")], b""
     with suppress(SafedebugError, ValueError):
         stream = open_exec(client, pod.namespace, pod.name, container, command, deadline, stdin=False, tty=False)
         with closing(stream):

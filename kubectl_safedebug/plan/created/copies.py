@@ -7,8 +7,9 @@ from kubectl_safedebug.base.errors import SafedebugError, UsageError
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan import new_pods, security
 from kubectl_safedebug.plan.containers import Setting, planned_containers
+from kubectl_safedebug.plan.created import new_pods
+from kubectl_safedebug.plan.identity import security
 from kubectl_safedebug.plan.identity.scout import planned_scout, scouted
 from kubectl_safedebug.plan.identity.user import User, runs_as
 from kubectl_safedebug.plan.plans import Plan, container_warnings, needs_scout, privileges_to_try, refuse_windows

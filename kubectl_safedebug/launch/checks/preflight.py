@@ -13,7 +13,7 @@ from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError, Forbidden, NoEphemeralContainers
 from kubectl_safedebug.kube.paths import resource_path
-from kubectl_safedebug.launch.admission import (
+from kubectl_safedebug.launch.checks.admission import (
     Admitted,
     admit_ephemeral,
     dry_run_appending,
@@ -21,23 +21,23 @@ from kubectl_safedebug.launch.admission import (
     stored_specs,
     verdict,
 )
+from kubectl_safedebug.launch.checks.permissions import check_permissions, needed_permissions
+from kubectl_safedebug.launch.checks.ports import port_findings
+from kubectl_safedebug.launch.checks.references import check_references
 from kubectl_safedebug.launch.created.admit import admit_copy, admit_new_pod
-from kubectl_safedebug.launch.permissions import check_permissions, needed_permissions
-from kubectl_safedebug.launch.ports import port_findings
-from kubectl_safedebug.launch.references import check_references
 from kubectl_safedebug.model.events import Notify
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.outcome import Finding
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan import plans
-from kubectl_safedebug.plan.budget import describe
-from kubectl_safedebug.plan.copies import copy_plans
+from kubectl_safedebug.plan.created.copies import copy_plans
 from kubectl_safedebug.plan.identity.entering import entry_problem
-from kubectl_safedebug.plan.pauses import least_pause, pause_risk
+from kubectl_safedebug.plan.identity.security import TARGET
+from kubectl_safedebug.plan.limits.budget import describe
+from kubectl_safedebug.plan.limits.pauses import least_pause, pause_risk
+from kubectl_safedebug.plan.limits.pod_size import size_finding
 from kubectl_safedebug.plan.plans import Plan
-from kubectl_safedebug.plan.pod_size import size_finding
-from kubectl_safedebug.plan.security import TARGET
 from kubectl_safedebug.plan.target import choose_target, refuse_hopeless, target_name, why_wait
 from kubectl_safedebug.virtual.host import Host, inspect_host
 
@@ -131,7 +131,7 @@ def _check_budget(plan: Plan, request: Request, findings: list[Finding]) -> None
     findings.append(Finding("budget", "ok", f"Our budget: {describe(plan.budget, plan.learned_in_the_pod)}."))
     findings += [finding for _, finding in guarded.budget.risks(request)]
     if guarded.marks.budget and (pushes := Needs.of(request).pushes):
-        from kubectl_safedebug.transfer.push import push_sizes
+        from kubectl_safedebug.transfer.upload.push import push_sizes
 
         with _finding("budget", findings):
             guarded.budget.check_pushes(push_sizes(pushes), plan.budget)

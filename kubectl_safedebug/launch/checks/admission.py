@@ -15,10 +15,11 @@ from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.outcome import Finding
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan import admission, plans, refusals
+from kubectl_safedebug.plan import plans
 from kubectl_safedebug.plan.identity.candidates import SCC_ANNOTATION
 from kubectl_safedebug.plan.identity.demands import READ_ONLY, demands_in, meeting
 from kubectl_safedebug.plan.plans import Plan
+from kubectl_safedebug.plan.policy import admission, refusals
 from kubectl_safedebug.transfer.specs import parse_push
 from kubectl_safedebug.virtual.host import Host
 from kubectl_safedebug.virtual.privilege import excess

@@ -10,7 +10,7 @@ from kubectl_safedebug.kube.errors import ApiError
 from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.model.outcome import Finding
 from kubectl_safedebug.model.pod import Json, Pod
-from kubectl_safedebug.plan.references import required_objects, unusable
+from kubectl_safedebug.plan.policy.references import required_objects, unusable
 
 _FIX = "Put that right, or leave out what brings it: --target-env, --target-mounts, --mount or --custom."
 

@@ -6,9 +6,9 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kubectl_safedebug.transfer.fetcher import Fetcher
-from kubectl_safedebug.transfer.listing import Entry
-from kubectl_safedebug.transfer.local_tree import Draft, LocalTree
+from kubectl_safedebug.transfer.download.fetcher import Fetcher
+from kubectl_safedebug.transfer.download.listing import Entry
+from kubectl_safedebug.transfer.download.local_tree import Draft, LocalTree
 from kubectl_safedebug.transfer.remote import Output, garbled, shell
 
 _STAMP = re.compile(rb"(\d{1,19}) ((\d{1,19}) (\d{1,19}) ([-:\d]{1,50}) [-+:. \d]{1,100})")
@@ -50,7 +50,7 @@ class Singles:
                 self._drop_draft()
             offset = max(0, self._draft.size - _OVERLAP) if self._draft else 0
             items = [b"%d,%s" % (0 if index else offset, entry.source) for index, entry in enumerate(self.waiting)]
-            with self._fetcher.running_on(shell("one_by_one.sh", mark), items) as output:
+            with self._fetcher.running_on(shell("download/one_by_one.sh", mark), items) as output:
                 try:
                     if all(self._receive(output, mark.encode()) for _ in items):
                         output.finish()

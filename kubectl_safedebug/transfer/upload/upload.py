@@ -14,8 +14,8 @@ from kubectl_safedebug.base.process import Executor
 from kubectl_safedebug.base.text import last_lines
 from kubectl_safedebug.transfer import remote
 from kubectl_safedebug.transfer.progress import Progress
-from kubectl_safedebug.transfer.sources import Source, opened, unreadable
 from kubectl_safedebug.transfer.specs import PushSpec
+from kubectl_safedebug.transfer.upload.sources import Source, opened, unreadable
 
 Sources = Callable[[], Iterator[Source]]
 """Gives the top, and then each folder before what it holds. Called for each pass, so that no list need be kept."""
@@ -70,7 +70,7 @@ class Upload:
                 self._spec.records or "-",
             ]
         with closing(self._archive(chain([top], sources), whole)) as pieces:
-            output = self._send("unpack.sh", [self._spec.notes or "-", str(whole)], pieces)
+            output = self._send("upload/unpack.sh", [self._spec.notes or "-", str(whole)], pieces)
         if output.process.exit_code != 0:
             for sign, code, fix in _REFUSALS:
                 if sign in output.errors:
@@ -87,7 +87,9 @@ class Upload:
 
     def _discard(self, deadline: Deadline) -> None:
         if self._where and self._spec.records:
-            with remote.running(self._place, remote.shell("resume.sh", *self._where, "discard"), deadline) as output:
+            with remote.running(
+                self._place, remote.shell("upload/resume.sh", *self._where, "discard"), deadline
+            ) as output:
                 output.finish()
         self._where = []
 
@@ -114,7 +116,9 @@ class Upload:
 
     def _measure(self) -> int:
         total = 0
-        with remote.running(self._place, remote.shell("resume.sh", *self._where, "sizes"), self._deadline) as output:
+        with remote.running(
+            self._place, remote.shell("upload/resume.sh", *self._where, "sizes"), self._deadline
+        ) as output:
             with suppress(EOFError, ValueError):
                 while True:
                     total += int(output.record(b"\n"))
@@ -128,7 +132,7 @@ class Upload:
         self._progress.advance(block * _BLOCK)
         words = ["complete", source.inside, block, facts.st_size, f"{_mode(source):o}", _modified(source)]
         with suppress(OSError), opened(source, self._deadline, block * _BLOCK) as (_, pieces):
-            if self._send("resume.sh", list(map(str, words)), self._counted(pieces)).process.exit_code == 0:
+            if self._send("upload/resume.sh", list(map(str, words)), self._counted(pieces)).process.exit_code == 0:
                 return True
         self._progress.done = before
         return False

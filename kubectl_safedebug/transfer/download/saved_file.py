@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kubectl_safedebug.model.outcome import CollectedFile
-from kubectl_safedebug.transfer.destination import make_private, require_room, write_failure
+from kubectl_safedebug.transfer.download.destination import make_private, require_room, write_failure
 
 _DRAFT = ".part"
 

@@ -49,7 +49,7 @@ def text(name: bytes) -> str:
 
 def listing_command(path: str, root: str | None) -> list[str]:
     pattern = ("/" if path.startswith("/") or root else "") + "".join(f"{level}/" for level in _levels(path))
-    return shell("listing.sh", root or "", pattern)
+    return shell("download/listing.sh", root or "", pattern)
 
 
 def read_matches(output: Output, path: str, root: str | None, container: str) -> Matches:

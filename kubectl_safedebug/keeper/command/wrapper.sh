@@ -18,7 +18,7 @@ trap : HUP INT QUIT TERM
 trap '_over=1' USR1
 _over=''
 
-. ./confine.sh
+. ../guard/confine.sh
 
 mark() { printf '\036%s%s;' "$_mark" "$1"; }
 

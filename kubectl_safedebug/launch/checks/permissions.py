@@ -20,7 +20,7 @@ from kubectl_safedebug.kube.errors import ApiError
 from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.kube.streams.status import LacksVerb
 from kubectl_safedebug.kube.streams.stream import uses_kubectl
-from kubectl_safedebug.launch.stream_check import StreamUse, stream_use, try_stream
+from kubectl_safedebug.launch.checks.stream_check import StreamUse, stream_use, try_stream
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.outcome import Finding
 from kubectl_safedebug.model.request import Request

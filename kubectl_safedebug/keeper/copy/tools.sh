@@ -2,7 +2,7 @@
 # An init container in the debug image: copies that image to the volume at $_here, with a shim for each of its programs.
 # shellcheck disable=SC2154
 
-. ./tool_shims.sh
+. ../in_target/tool_shims.sh
 
 fail() { echo "$1" >&2; exit 1; }
 

@@ -12,7 +12,13 @@ from kubectl_safedebug.keeper.program import LEAST_MEMORY, GuardSettings
 from kubectl_safedebug.model.outcome import Budget, Finding
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan.resource_limits import PodLimits, memory_room, pod_limits, size_limit, within_container
+from kubectl_safedebug.plan.limits.resource_limits import (
+    PodLimits,
+    memory_room,
+    pod_limits,
+    size_limit,
+    within_container,
+)
 
 RESOURCES = ("memory", "disk", "cpu")
 SHARE_OF_FREE = 2 / 5

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.base.process import Executor, Process
-from kubectl_safedebug.transfer.compression import Compression, MeasuredOutput
-from kubectl_safedebug.transfer.listing import Matches, listing_command, read_matches
+from kubectl_safedebug.transfer.download.compression import Compression, MeasuredOutput
+from kubectl_safedebug.transfer.download.listing import Matches, listing_command, read_matches
 from kubectl_safedebug.transfer.remote import Output, shell, started
 
 
@@ -34,7 +34,7 @@ class Fetcher:
         """Run `command` with `names` added. They go by stdin, since a URL is short and exec takes only UTF-8."""
         command, data = ["xargs", "-0", *command], b"\0".join(names) + b"\0"
         if self._compression.on or small_writes:
-            command = shell("filtered.sh", "gzip" if self._compression.on else "blocks", *command)
+            command = shell("download/filtered.sh", "gzip" if self._compression.on else "blocks", *command)
         process, self._lister = self._lister, None
         if process:
             data = shlex.join(command).replace("\\", "\\\\").replace("\n", "\\n").encode() + b"\n" + data

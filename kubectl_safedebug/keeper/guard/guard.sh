@@ -10,10 +10,10 @@ printf safedebug >/proc/self/comm
 _keeper=$1 _keeper_born=$2 _container=$3 _ledger=$4 _core="$1 $7 $PPID $$"
 { [ "$_container" ] && [ "$_ledger" != - ]; } || exit 1
 
-. ./processes.sh
-. ./guard_usage.sh
-. ./guard_pause.sh
-. ./guard_target.sh
+. ../processes.sh
+. ./usage.sh
+. ./pause.sh
+. ./in_target.sh
 
 _plenty=1000000000
 _memory=0 _stored=0 _rate=0 _data_limit=0 _file_limit=0 _measured=0 _written=0 _logged=0 _was_dirty=0 _told=0

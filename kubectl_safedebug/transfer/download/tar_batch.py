@@ -8,11 +8,11 @@ import stat
 from collections import deque
 from collections.abc import Iterable
 
-from kubectl_safedebug.transfer.fetcher import Fetcher
-from kubectl_safedebug.transfer.listing import Entry, text
-from kubectl_safedebug.transfer.local_tree import Draft, LocalTree
+from kubectl_safedebug.transfer.download.fetcher import Fetcher
+from kubectl_safedebug.transfer.download.listing import Entry, text
+from kubectl_safedebug.transfer.download.local_tree import Draft, LocalTree
+from kubectl_safedebug.transfer.download.tar_headers import BLOCK, FILE, LINK, Member, members
 from kubectl_safedebug.transfer.remote import Output, garbled, shell
-from kubectl_safedebug.transfer.tar_headers import BLOCK, FILE, LINK, Member, members
 
 _PADDED = (b"padding with zeros", b"Read error")
 
@@ -37,7 +37,7 @@ class Bundles:
         ending_in_zero: list[Draft] = []
         sources = (entry.source for entry in self.waiting)
         try:
-            with self._fetcher.running_on(shell("tar_batch.sh"), sources, small_writes=True) as output:
+            with self._fetcher.running_on(shell("download/tar_batch.sh"), sources, small_writes=True) as output:
                 for member in members(output):
                     self._take(member, output, ending_in_zero)
                 exit_code = output.finish()

@@ -13,9 +13,9 @@ from kubectl_safedebug.base.process import Executor
 from kubectl_safedebug.model.events import Caution, Notify
 from kubectl_safedebug.transfer import remote
 from kubectl_safedebug.transfer.progress import Progress, some_of
-from kubectl_safedebug.transfer.sources import unreadable, walk
 from kubectl_safedebug.transfer.specs import PushSpec, parse_push
-from kubectl_safedebug.transfer.upload import Sources, Upload
+from kubectl_safedebug.transfer.upload.sources import unreadable, walk
+from kubectl_safedebug.transfer.upload.upload import Sources, Upload
 
 _BLOCK = 4096
 _turns: "weakref.WeakValueDictionary[int, threading.Lock]" = weakref.WeakValueDictionary()

@@ -1,0 +1,1 @@
+"""What the cluster is asked before the first write."""

@@ -1,0 +1,1 @@
+"""What a pod can bear: its limits, its size and its probes."""

@@ -1,0 +1,1 @@
+"""What admission changes or refuses, and what a container refers to."""
