@@ -40,7 +40,6 @@ class KeeperLink:
         self._answers: dict[str, list[str]] = {}
         self._untold: list[bytes] = []
         self._partial_line = b""
-        self.can_close_stdin = True
         self.generation = 0
         """0 for a keeper that knows neither `signal` nor what to remove from /dev/shm."""
         self.output = b""
@@ -74,7 +73,7 @@ class KeeperLink:
         self._awaits_program = new is not None
         stream, answer = self._greet("hello", whom, deadline, new)
         self.generation = int(answer[5]) if answer[5:] and answer[5].isdecimal() else 0
-        self._stream, self.can_close_stdin = stream, stream.can_close_stdin
+        self._stream = stream
         threading.Thread(target=self._serve, args=(stream,), name=f"lease {self._name}", daemon=True).start()
         return answer
 

@@ -12,7 +12,7 @@ from kubectl_safedebug.base.process import STDOUT
 from kubectl_safedebug.containers.early_exec import ComingCommand, EarlyExec
 from kubectl_safedebug.containers.keeper_link import KeeperLink
 from kubectl_safedebug.containers.remote_command import RemoteCommand, new_nonce
-from kubectl_safedebug.keeper.framing import Entry, Input, go_ahead, provoking, wrapped
+from kubectl_safedebug.keeper.framing import Entry, Input, provoking, wrapped
 from kubectl_safedebug.keeper.marks import Marks
 from kubectl_safedebug.keeper.messages import Allowance
 from kubectl_safedebug.keeper.own_image import launcher
@@ -84,14 +84,14 @@ class LiveContainer:
             self.marks.lease or 0,
             lambda: keeper_line(self.budget.guard(self.marks.budget), in_target=self.marks.in_target),
         )
-        with self._early.unless_refused(lambda: self._open_early(first, bool(new and new.can_close_stdin), deadline)):
+        with self._early.unless_refused(lambda: self._open_early(first, deadline)):
             answer = link.connect(target_locator(pod, self.marks.target), deadline.within(ATTEMPT_SECONDS), new=new)
         self.pod, self.view, self.link = pod, TargetView.parse(answer), link
         return link
 
     def prepare(self, command: Sequence[str], deadline: Deadline, *, stdin: bool = False) -> None:
         """Opens the exec for a `start` that is about to follow. It runs nothing."""
-        self._open_early(ComingCommand(command, stdin), self._keeper().can_close_stdin, deadline)
+        self._open_early(ComingCommand(command, stdin), deadline)
 
     def close(self) -> None:
         """Hang up. The container goes on, until its lease ends."""
@@ -139,7 +139,7 @@ class LiveContainer:
         link = self._keeper()
         if self.on_command and not entry:
             self.on_command(command)
-        input = _input(stdin, bool(terminal), link.can_close_stdin)
+        input = _input(stdin, bool(terminal))
         allowance = self.allowance(deadline.within(ATTEMPT_SECONDS))
         ledger = (entry or allowance).ledger if allowance else None
         failures, pauses = 0, backoff(0.1, 2)
@@ -164,7 +164,7 @@ class LiveContainer:
         with self._lock:
             self._commands = [*(each for each in self._commands if not each.closed), process]
         try:
-            process.begin(go_ahead(self.view.readable_pid, ledger), deadline)
+            process.begin(self.view.readable_pid, ledger, deadline)
         except BaseException:
             process.close()
             raise
@@ -282,13 +282,12 @@ class LiveContainer:
         words = [*launcher(pod.container(container) or {}), *command]
         return open_exec(self._client, pod.namespace, pod.name, container, words, deadline, stdin=stdin, tty=tty)
 
-    def _open_early(self, coming: ComingCommand | None, can_close_stdin: bool, deadline: Deadline) -> None:
+    def _open_early(self, coming: ComingCommand | None, deadline: Deadline) -> None:
         if coming:
-            input, nonce = _input(coming.stdin, coming.terminal, can_close_stdin), new_nonce()
+            input, nonce = _input(coming.stdin, coming.terminal), new_nonce()
             opener = partial(self._open_exec, coming.command, nonce, input, None, deadline.within(ATTEMPT_SECONDS))
             self._early.open(coming.command, input, nonce, opener)
 
 
-def _input(stdin: bool, terminal: bool, can_close_stdin: bool) -> Input:
-    piped: Input = "stream" if can_close_stdin else "framed"
-    return "terminal" if terminal else piped if stdin else "none"
+def _input(stdin: bool, terminal: bool) -> Input:
+    return "terminal" if terminal else "stream" if stdin else "none"

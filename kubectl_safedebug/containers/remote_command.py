@@ -11,7 +11,7 @@ from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, SafedebugEr
 from kubectl_safedebug.base.process import STDERR, STDOUT
 from kubectl_safedebug.base.text import last_lines
 from kubectl_safedebug.containers.keeper_link import KeeperLink
-from kubectl_safedebug.keeper.framing import Input, Mark, MarkFinder, framed
+from kubectl_safedebug.keeper.framing import Input, Mark, MarkFinder, framed, go_ahead
 from kubectl_safedebug.kube.streams.stream import Stream
 
 _END_SECONDS = 8
@@ -41,7 +41,9 @@ class RemoteCommand:
     """A Process."""
 
     def __init__(self, stream: Stream, nonce: str, input: Input, link: KeeperLink, supervisor: Supervisor) -> None:
-        self._stream, self._input, self._link, self._supervisor = stream, input, link, supervisor
+        self._stream, self._link, self._supervisor = stream, link, supervisor
+        # Only this stream can tell: the keeper's may have another transport.
+        self._input: Input = "framed" if input == "stream" and not stream.can_close_stdin else input
         self._unchecked = b""
         self._next_alert = Deadline.after(0)
         self._finders = {STDOUT: MarkFinder(nonce), STDERR: MarkFinder(nonce)}
@@ -64,10 +66,10 @@ class RemoteCommand:
                 raise ConnectionLost(f"Exec failed: {said or 'the stream ended'}", "Try again.")
         return self._wrapper
 
-    def begin(self, go_ahead: bytes, deadline: Deadline) -> None:
+    def begin(self, target_pid: int | None, ledger: str | None, deadline: Deadline) -> None:
         self._link.tell("run", self._wrapper)
         with suppress(BrokenPipeError):
-            self._stream.write(go_ahead, deadline)
+            self._stream.write(go_ahead(self._input, target_pid, ledger), deadline)
         # A terminal echoes the go-ahead, and that must be over before the first key is sent.
         while self._input == "terminal" and not self._begun:
             self._receive_or_explain(deadline)

@@ -59,18 +59,18 @@ def wrapped(command: Sequence[str], nonce: str, input: Input, entry: Entry | Non
             program = f"SAFEDEBUG_REAPER={shlex.quote(load_program(__package__, 'command/reaper.sh'))}\n{program}"
             command = [shell, "-c", f'eval "$SAFEDEBUG_REAPER"; {line}', *arguments]
     if entry is None:
-        return _booted("sh", program, nonce, input, *command)
+        return _booted("sh", program, nonce, *command)
     if len(command) == 3 and list(command[:2]) == ["sh", "-c"]:
         # Or its errors would begin with the long path of our shell.
         command = [*command, "sh"]
     variables = [f"{name}={value}" for name, value in entry.variables.items()]
     program = f"{load_program(__package__, 'in_target/wrapper.sh')}\n{program}"
-    return _booted(entry.shell, program, entry.tools, entry.owner, *variables, "--", nonce, input, *command)
+    return _booted(entry.shell, program, entry.tools, entry.owner, *variables, "--", nonce, *command)
 
 
-def go_ahead(target_pid: int | None = None, ledger: str | None = None) -> bytes:
+def go_ahead(input: Input, target_pid: int | None = None, ledger: str | None = None) -> bytes:
     """The wrapper's first line. `ledger` is the guard's file, which holds the hard limits."""
-    return f"{target_pid or '-'} {ledger or '-'}\n".encode()
+    return f"{input} {target_pid or '-'} {ledger or '-'}\n".encode()
 
 
 def _booted(shell: str, program: str, *arguments: object) -> list[str]:

@@ -65,6 +65,14 @@ def is_websocket(exchange):
 
 
 @pytest.mark.streams
+def test_input_ends_where_attach_goes_through_kubectl_and_exec_does_not(cli, cluster, module_namespace, shared_pod):
+    mixed = cluster.create_user(module_namespace, (*CREATE_ONLY, rule("pods/exec", "get")))
+    kubeconfig = cluster.write_kubeconfig(user={"token": mixed})
+    done = cli.run(*shared_pod.arguments, "-i", "--", "cat", stdin=b"typed", kubeconfig=kubeconfig)
+    assert (done.code, done.stdout, "kubectl carries" in done.err) == (0, b"typed", True), done
+
+
+@pytest.mark.streams
 def test_a_role_with_only_create_serves_sidecars_input_files_and_the_exit_code(cli, shared_pod, create_only):
     (cli.folder / "up").write_bytes(blob := os.urandom(3 << 20))
     sidecar = f"--sidecar=helper={images.busybox}", "--sidecar-ready=helper=true"

@@ -5,7 +5,7 @@ import pytest
 
 from kubectl_safedebug.keeper.framing import Mark, MarkFinder, framed, go_ahead, wrapped
 
-GO = go_ahead()
+GO = go_ahead("none")
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_nothing_runs_without_the_go_ahead(start, tmp_path):
 
 def test_counted_input_reaches_its_end_while_stdin_stays_open(start):
     process = start(["cat"], "framed")
-    process.stdin.write(GO + framed(b"one\n0\n") + framed(b"\0two") + framed(b""))
+    process.stdin.write(go_ahead("framed") + framed(b"one\n0\n") + framed(b"\0two") + framed(b""))
     output, marks = until_end_mark(process.stdout)
     assert (output, marks[-1]) == (b"one\n0\n\0two", Mark("E", 0))
 

@@ -1,15 +1,15 @@
 # shellcheck shell=sh source-path=SCRIPTDIR
-# Runs one command through exec: MARK INPUT COMMAND...
+# Runs one command through exec: MARK COMMAND...
 #
 # Exec cannot send a signal, and its `Success` does not prove that all output arrived. So this says its PID, marks the
 # end of both streams with the exit code, and stays until the client has those marks and the keeper sends SIGUSR1.
-# It runs nothing before the client's first line, `TARGET_PID LEDGER`. So an exec may be opened early, and one whose
-# handshake was lost is safe to try again.
+# It runs nothing before the client's first line, `INPUT TARGET_PID LEDGER`. So an exec may be opened early, and one
+# whose handshake was lost is safe to try again.
 
-_mark=$1 _input=$2
+_mark=$1
 unset SAFEDEBUG_WRAPPER SAFEDEBUG_KEEPER SAFEDEBUG_COMMAND TARGET_PID TARGET_ROOT
 [ -z "$SAFEDEBUG_REAPER" ] || export SAFEDEBUG_REAPER SAFEDEBUG_PARENT="$$ $1"
-shift 2
+shift
 
 # Our own `Killed` and `Terminated` notes must not get into the command's stderr.
 exec 3>&2 2>/dev/null
@@ -38,7 +38,7 @@ unframe() {
 }
 
 mark "P$$"
-read -r _pid _ledger || exit 1
+read -r _input _pid _ledger || exit 1
 [ -z "$_over" ] || exit 1
 if [ -d "/proc/$_pid/root/." ]; then export TARGET_PID="$_pid" TARGET_ROOT="/proc/$_pid/root"; fi
 mark B0

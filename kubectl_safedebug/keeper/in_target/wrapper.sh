@@ -15,14 +15,14 @@ shift
 export PATH="${PATH:+$PATH:}$_tools/bin"
 
 # Some builds of busybox would take their own applet before the target's program.
-case $3 in */*) ;; *)
+case $2 in */*) ;; *)
   IFS=:
   set -f
   for _folder in $PATH; do
-    if [ -f "${_folder:-.}/$3" ] && [ -x "${_folder:-.}/$3" ]; then
-      _mark=$1 _input=$2 _program=${_folder:-.}/$3
-      shift 3
-      set -- "$_mark" "$_input" "$_program" "$@"
+    if [ -f "${_folder:-.}/$2" ] && [ -x "${_folder:-.}/$2" ]; then
+      _mark=$1 _program=${_folder:-.}/$2
+      shift 2
+      set -- "$_mark" "$_program" "$@"
       break
     fi
   done

@@ -23,7 +23,9 @@ V5, V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"
 SPDY_HEADERS = {"Connection": "Upgrade", "Upgrade": "SPDY/3.1", "X-Stream-Protocol-Version": V4}
 _ACCEPT_SALT = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 _LONGEST_HANDSHAKE = 25
-_NO_CONTAINER = re.compile(r"container not found|not running|not created or running|is in \w+ state|does not exist")
+_NO_CONTAINER = re.compile(
+    r"container (\S+ )?not found|not running|not created or running|is in \w+ state|does not exist"
+)
 
 
 @dataclass(frozen=True)
