@@ -45,6 +45,8 @@ class Resources:
     """The first TTL's end, on the monotonic clock."""
     stays: bool = False
     """Whether all of it is to outlast us."""
+    others_answer_by: Deadline = field(default_factory=lambda: Deadline.after(0))
+    """After we have joined, and asked who else is here. A quick command can end before they have."""
     interrupted: bool = False
     deleted: bool = False
     _scout_stopped: bool = False

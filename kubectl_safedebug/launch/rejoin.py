@@ -45,6 +45,7 @@ def rejoin(resources: Resources, chosen: ChosenPod, request: Request, hooks: Hoo
     if not resources.keepers:
         raise SafedebugError("no-such-session", f"Nothing of debug session {found.id} runs.", "Start a new one.")
     resources.keepers[-1].ask("here", "-", deadline)
+    resources.others_answer_by = Deadline.after(1)
     names = ", ".join(each.name for each in resources.keepers)
     hooks.notify(Notice(f"Resumed debug session {found.id} in pod {pod.name}: {names}."))
     resources.budget = show_budget(resources.keepers[-1], deadline, hooks.notify)

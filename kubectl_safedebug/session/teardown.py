@@ -9,6 +9,7 @@ from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.durations import format_duration
 from kubectl_safedebug.base.errors import Cancelled, NotCollectable, SafedebugError, UsageError
 from kubectl_safedebug.base.text import counted, size
+from kubectl_safedebug.containers.keeper_link import KeeperLink
 from kubectl_safedebug.containers.live_container import LiveContainer
 from kubectl_safedebug.containers.resources import Resources
 from kubectl_safedebug.kube.suggested_commands import command_line, logs_line
@@ -30,17 +31,21 @@ def end_commands(resources: Resources) -> None:
 
 def stay_for_other_clients(resources: Resources) -> None:
     """One who joins another's debug session must not end it for them."""
-    link = next((each.link for each in resources.keepers if each.link and each.link.has_company), None)
-    if resources.stays or link is None:
+    if resources.stays or not (link := _shared_link(resources, resources.others_answer_by)):
         return
     link.has_company = False
     link.tell("here", "-")
-    deadline = Deadline.after(2)
-    while not (link.has_company or deadline.expired):
-        deadline.sleep(0.02)
-    if link.has_company:
+    if _shared_link(resources, Deadline.after(2), link):
         resources.stays = True
         resources.notify(Notice("Another client is still in this debug session, so it goes on."))
+
+
+def _shared_link(resources: Resources, deadline: Deadline, only: KeeperLink | None = None) -> KeeperLink | None:
+    """One on which another client has spoken by then."""
+    links = [only] if only else [each.link for each in resources.keepers if each.link]
+    while links and not (any(each.has_company for each in links) or deadline.expired):
+        deadline.sleep(0.02)
+    return next((each for each in links if each.has_company), None)
 
 
 def final_copy(resources: Resources, files: Files, paths: Sequence[str], *, started: bool) -> list[SafedebugError]:

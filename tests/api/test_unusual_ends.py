@@ -74,8 +74,7 @@ def test_a_step_that_collects_from_the_target_gets_the_checks_of_the_option(cli,
 def test_the_command_timeout_covers_a_steps_transfer(cli, shared_pod, proxy, step):
     (cli.folder / "large").write_bytes(bytes(8 << 20))
     (cli.folder / "job.yaml").write_text(f"steps:\n- {step}")
-    # The first exec only looks for the image's tools.
-    proxy.inject(faults.never_answer, "exec", skip=1, times=float("inf"))
+    proxy.inject(faults.never_answer, "exec", times=float("inf"))
     done = cli.run(
         *shared_pod.arguments, "--script", "job.yaml", "--command-timeout=2", kubeconfig=proxy.kubeconfig, seconds=40
     )
