@@ -9,7 +9,7 @@ from kubectl_safedebug.cli.arguments import Arguments
 from kubectl_safedebug.documents.option_values import as_keywords
 from kubectl_safedebug.model.option import Option
 from kubectl_safedebug.model.option_table import FLAGS, flags_of
-from kubectl_safedebug.model.references import KINDS, parse_references, reference
+from kubectl_safedebug.model.references import KINDS, kind_called, parse_references, reference
 from kubectl_safedebug.model.request import CLUSTER, SUBCOMMANDS, Cluster
 
 _SUBCOMMANDS = SUBCOMMANDS[1:]
@@ -69,9 +69,9 @@ def _targets(line: Arguments, typing: str) -> list[str]:
     kind, slash, _ = typing.partition("/")
     if slash:
         return [f"{kind}/{name}" for name in _look_up(line, reference(kind, "any").kind.plural)]
-    if line.words:
-        with suppress(UsageError):
-            return _look_up(line, reference(line.words[0], "any").kind.plural)
+    # Any word could be a custom kind, but without a slash it is a pod's name.
+    if line.words and (known := kind_called(line.words[0])) and not known.custom:
+        return _look_up(line, known.plural)
     pods = [f"pod/{name}" if name in _SUBCOMMANDS else name for name in _look_up(line, "pods")]
     return [
         *pods,

@@ -71,4 +71,3 @@ class EarlyExec:
             raise
         timer.cancel()
         timer.join()
-        begin()

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from functools import cached_property, partial
 
 from kubectl_safedebug.base.deadline import Deadline, backoff
@@ -29,6 +29,8 @@ from kubectl_safedebug.plan.status.target_view import TargetView, target_locator
 
 ATTEMPT_SECONDS = 15
 """For one attach or exec to get as far as its first word."""
+_FAR_SECONDS = 0.05
+"""With a shorter round trip, an exec beside the greeting saves little, and is too often for nothing."""
 _STATUS_LAG = 10
 FAILED_EXECS = 8
 _KILLED = 128
@@ -84,9 +86,11 @@ class LiveContainer:
             self.marks.lease or 0,
             lambda: keeper_line(self.budget.guard(self.marks.budget), in_target=self.marks.in_target),
         )
-        with self._early.unless_refused(lambda: self._open_early(first, deadline)):
+        open_first, far = partial(self._open_early, first, deadline), self._client.transport.round_trip >= _FAR_SECONDS
+        with self._early.unless_refused(open_first) if far else nullcontext():
             answer = link.connect(target_locator(pod, self.marks.target), deadline.within(ATTEMPT_SECONDS), new=new)
         self.pod, self.view, self.link = pod, TargetView.parse(answer), link
+        open_first()
         return link
 
     def prepare(self, command: Sequence[str], deadline: Deadline, *, stdin: bool = False) -> None:

@@ -1,5 +1,7 @@
 """What spares round trips: connections that are ready, and an exec that opens early. Neither may cost a promise."""
 
+import asyncio
+
 from bench.distance import far_away
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.kube import pods
@@ -39,9 +41,15 @@ def test_an_exec_that_was_opened_early_runs_nothing_unless_the_keeper_answers(cl
         async def swallow(data):
             return data if b"safedebug" not in data else b""
 
+        await asyncio.sleep(0.1)
         return await exchange.forward(down=swallow)
 
+    async def from_afar(exchange):
+        await asyncio.sleep(0.1)
+        return await exchange.forward()
+
     proxy.inject(hear_nothing, "attach", times=1000)
+    proxy.inject(from_afar, lambda _: True, times=1000)
     running = cli.start(*pod.arguments, "--lease=4s", "--timeout=8s", *COUNT_RUNS, kubeconfig=proxy.kubeconfig)
     wait_until(lambda: any(each.status == 101 for each in proxy.requests("exec")), "the early exec")
     assert running.finish().code == 124

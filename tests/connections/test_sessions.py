@@ -12,7 +12,7 @@ import pytest
 from tests.connections.together import side_by_side
 from tests.support import faults
 from tests.support.cli import PROGRAM, exit_code
-from tests.support.cluster import images, rule
+from tests.support.cluster import images, rule, unique
 from tests.support.waiting import wait_until
 
 FOR_EVER = float("inf")
@@ -74,10 +74,13 @@ def test_a_cut_is_never_exit_0_and_the_command_is_not_run_again(cli, shared_pod,
     def scenario(fault):
         proxy = make_proxy()
         proxy.inject(fault, "exec", times=FOR_EVER)
-        result = cli.run(*shared_pod.arguments, transport, "--", "seq", "200000", kubeconfig=proxy.kubeconfig)
+        runs = f"/dev/shm/{unique('runs')}"
+        job = "sh", "-c", 'echo ran >>"$0" && exec seq 200000', runs
+        result = cli.run(*shared_pod.arguments, transport, "--", *job, kubeconfig=proxy.kubeconfig)
         assert (result.code, result.error_code, result.pod["exit_code"]) == (125, "connection-lost", None), result
-        assert counted(200_000).startswith(result.stdout) and len(proxy.requests("exec")) == 1
+        assert counted(200_000).startswith(result.stdout)
         shared_pod.wait_state(result.pod["containers"][0]["name"], "terminated")
+        assert shared_pod.exec("cat", runs).stdout == "ran\n"
 
     cuts = {"a reset": faults.cut_after_bytes(300_000), "a polite close": faults.close_politely_after(b"\n500\n")}
     side_by_side({name: lambda fault=fault: scenario(fault) for name, fault in cuts.items()})
