@@ -1,4 +1,4 @@
-"""Output and exit codes: cases 1 to 4 and 9."""
+"""Output and exit codes."""
 
 import hashlib
 import random

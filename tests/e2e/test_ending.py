@@ -1,4 +1,4 @@
-"""Nothing is left running, and an end that is not the command's says what it was: cases 20 to 22."""
+"""Nothing is left running, and an end that is not the command's says what it was."""
 
 import signal
 from contextlib import closing

@@ -1,4 +1,4 @@
-"""Workloads, selectors and several clusters: cases 31 and 32."""
+"""Workloads, selectors and several clusters."""
 
 import os
 import signal

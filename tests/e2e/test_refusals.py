@@ -1,4 +1,4 @@
-"""Checks come before the first write: cases 12 to 15 and 17 to 19."""
+"""Checks come before the first write."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Containers start in order, or fail with a cause: cases 8, 10 to 12 and 16."""
+"""Containers start in order, or fail with a cause."""
 
 import random
 

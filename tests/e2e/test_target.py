@@ -1,4 +1,4 @@
-"""Seeing the target as it is: cases 29 and 30."""
+"""Seeing the target as it is."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""A real terminal: cases 6, 7 and 20."""
+"""A real terminal."""
 
 import os
 import signal

@@ -228,5 +228,5 @@ def test_a_command_that_counts_on_an_unset_target_root_is_warned_of(line, warned
 
 
 def test_a_target_that_really_is_the_pause_image_is_looked_for_as_such():
-    assert target_locator(pod_of(app={"image": "registry.k8s.io/pause:3.1"}), "app") == "pause"
+    assert target_locator(pod_of(app={"image": "lab.test/pause:3.1"}), "app") == "pause"
     assert target_locator(pod_of(), "app") == "1"

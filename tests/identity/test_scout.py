@@ -135,13 +135,13 @@ def test_a_scout_ends_by_itself_when_we_are_gone(cli, pod, proxy):
 def make_capable_pod(make_pod):
     """Its program has the file capability NET_BIND_SERVICE, as an ingress controller's does."""
     mark = (
-        "import os, shutil, struct; shutil.copy('/bin/python3', '/work');"
-        "os.setxattr('/work/python3', 'security.capability', struct.pack('<5I', 0x2000001, 1 << 10, 0, 0, 0))"
+        "import os, shutil, struct; shutil.copy('/bin/python3', '/copy');"
+        "os.setxattr('/copy/python3', 'security.capability', struct.pack('<5I', 0x2000001, 1 << 10, 0, 0, 0))"
     )
-    both = {"image": images.python, "volumeMounts": [{"name": "work", "mountPath": "/work"}]}
+    both = {"image": images.python, "volumeMounts": [{"name": "work", "mountPath": "/copy"}]}
     prepare = {"name": "setcap", "command": ["/bin/python3", "-c", mark], "securityContext": {"runAsUser": 0}}
     context = {"runAsUser": 101, "runAsGroup": 82, "capabilities": {"drop": ["ALL"], "add": ["NET_BIND_SERVICE"]}}
-    app = {"command": ["/work/python3", "-c", "import signal; signal.pause()"], "securityContext": context}
+    app = {"command": ["/copy/python3", "-c", "import signal; signal.pause()"], "securityContext": context}
     volumes = [{"name": "work", "emptyDir": {}}]
     return lambda **more: make_pod(container=both | app, initContainers=[both | prepare], volumes=volumes, **more)
 
