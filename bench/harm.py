@@ -82,7 +82,9 @@ class Traffic:
         """Yields a function that does some work, and gives a tally the replies from that time."""
         program = ["/bin/python3", "-c", _CLIENT, shop.read()["status"]["podIP"]]
         command = ["kubectl", "exec", "-i", self._client.name, "--", *program]
-        client = subprocess.Popen(command, env=self._rig.environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        # A pipe would fill up in a long series, and hold the client still.
+        with (replies := self._rig.folder / "replies").open("wb") as file:
+            client = subprocess.Popen(command, env=self._rig.environment, stdin=subprocess.PIPE, stdout=file)
         periods = []
 
         def during(tally: Tally, work: Callable[[], object]) -> None:
@@ -94,8 +96,8 @@ class Traffic:
             time.sleep(1)
             yield during
         finally:
-            lines = client.communicate()[0].splitlines()
-        for when, took in (map(float, line.split()) for line in lines):
+            client.communicate()
+        for when, took in (map(float, line.split()) for line in replies.read_text().splitlines()):
             for tally, began, ended in periods:
                 if began <= when <= ended:
                     tally.replies.append(took)
