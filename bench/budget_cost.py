@@ -10,13 +10,18 @@ from tests.budget.shops import Shop
 from tests.support.cluster import images
 
 UNGUARDED = ("--max-memory=none", "--max-disk=none", "--max-cpu=none", "--force")
-# The container's own cgroup, which also counts the short-lived children of its shells: bytes, then nanoseconds.
+# The container's own cgroup, which also counts the short-lived children of its shells: bytes, the bytes of those
+# that are cached files, then nanoseconds.
 _PROBE = """import glob, os
 group = next(g for g in glob.glob('/proc/[0-9]*/root/sys/fs/cgroup') if not os.path.exists(g + '/../../../app'))
 if os.path.exists(group + '/cpu.stat'):
-    print(open(group + '/memory.current').read(), int(open(group + '/cpu.stat').read().split()[1]) * 1000)
+    stat = dict(map(str.split, open(group + '/memory.stat')))
+    print(open(group + '/memory.current').read(), int(stat['file']) - int(stat['shmem']))
+    print(int(open(group + '/cpu.stat').read().split()[1]) * 1000)
 else:
-    print(open(group + '/memory/memory.usage_in_bytes').read(), open(group + '/cpuacct/cpuacct.usage').read())
+    stat = dict(map(str.split, open(group + '/memory/memory.stat')))
+    print(open(group + '/memory/memory.usage_in_bytes').read(), int(stat['cache']) - int(stat['shmem']))
+    print(open(group + '/cpuacct/cpuacct.usage').read())
 """
 
 
@@ -65,7 +70,8 @@ def idle(rig: Rig, shops: dict[str, Shop]) -> None:
     finally:
         for shell in shells:
             shell.communicate()
-    for image, (_, was, began), (memory, used, ended) in zip(shops, before, after, strict=True):
+    for image, (*_, was, began), (memory, cached, used, ended) in zip(shops, before, after, strict=True):
         share = (used - was) / (ended - began) / 1e7
         memory_row(f"An idle shell, its keeper and its guard, in the image `{image}`", memory, 5)
+        memory_row("The same, without cached files, which the kernel takes back at need", memory - cached, 5)
         row("Their share of a core", "", "", f"{share:.2f}%", "< 0.5%", share < 0.5)

@@ -1,5 +1,7 @@
 """It covers all that we run or store, follows the application, and needs no client."""
 
+import time
+
 import pytest
 
 from tests.budget.shops import HARMS, MB, MIB
@@ -87,6 +89,8 @@ def test_it_holds_once_the_client_has_gone_and_resume_says_so(cli, shop, way):
 def test_a_shell_is_stopped_too_and_is_told_why(cli, shop):
     child = cli.terminal(*shop.arguments)
     child.expect_exact("$ ")
+    # Long enough for the guard to have slowed its looks.
+    time.sleep(7)
     child.sendline(GREEDY)
     child.expect_exact("was stopped to protect the application")
     assert exit_code(child) == 125

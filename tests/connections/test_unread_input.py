@@ -7,7 +7,8 @@ from tests.support import faults
 from tests.support.pods import LivePod
 from tests.support.waiting import wait_until
 
-INPUT = 16 << 20
+INPUT = 96 << 20
+"""More than the sockets behind the API server can hold, at up to 36 MiB a hop. Less might leave the pings a way."""
 
 
 def provoked(proxy):

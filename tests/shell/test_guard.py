@@ -1,5 +1,8 @@
 """The guard on cgroup v2, whose files are written here, and with no cgroup to read."""
 
+import itertools
+import os
+import time
 from dataclasses import replace
 
 import pytest
@@ -22,7 +25,7 @@ def rewrite(path, text):
 
 def use(group, cpu_seconds=0, **mebibytes):
     rewrite(group / "memory.stat", "".join(f"{key} {mebibytes.get(key, 0) * MIB}\n" for key in _MEMORY_STAT.split()))
-    rewrite(group / "cpu.stat", f"usage_usec {cpu_seconds * 10**6}\nuser_usec 0\nsystem_usec 0\n")
+    rewrite(group / "cpu.stat", f"usage_usec {round(cpu_seconds * 10**6)}\nuser_usec 0\nsystem_usec 0\n")
 
 
 @pytest.fixture
@@ -86,6 +89,30 @@ def test_on_v2_work_is_paused_for_its_cpu_time_and_goes_on(stand_in, theirs, our
     keeper.send("stop")
     assert keeper.hear_of("stopped") == ["stop"]
     stand_in.assert_unsignalled()
+
+
+@pytest.mark.parametrize("environment", ["dash", "bash"], indirect=True)
+def test_files_are_walked_after_the_work_has_run_and_not_after_our_own_cpu_time(stand_in, theirs, ours, tmp_path):
+    """busybox would take its own du."""
+    (walks := tmp_path / "walks").touch()
+    (tmp_path / "bin/du").write_text(f"#!/bin/sh\nprintf . >>{walks}\necho 0\n")
+    (tmp_path / "bin/du").chmod(0o755)
+    os.mkfifo(tmp_path / "input")
+    work = "exec /bin/cat input >/dev/null"
+    guarded(stand_in, ours, replace(FOLLOWS, disk_max=20 * MIB), work)
+    steps = itertools.count()
+
+    def walks_while_the_counter_creeps():
+        before = walks.stat().st_size
+        for _ in range(4):
+            use(ours, next(steps) * 0.0042, anon=1)
+            time.sleep(1)
+        return walks.stat().st_size - before
+
+    with open(tmp_path / "input", "wb", buffering=0) as pipe:
+        wait_until(lambda: walks_while_the_counter_creeps() == 0, "the walks to cease")
+        pipe.write(b"work")
+        wait_until(walks_while_the_counter_creeps, "another walk")
 
 
 def test_with_no_cgroup_to_read_processes_are_summed_and_the_cpu_is_called_unheld(stand_in):

@@ -12,6 +12,7 @@ _keeper=$1 _keeper_born=$2 _container=$3 _ledger=$4 _core="$1 $7 $PPID $$"
 
 . ../processes.sh
 . ./usage.sh
+. ./idle.sh
 . ./pause.sh
 . ./in_target.sh
 
@@ -19,17 +20,17 @@ _plenty=1000000000
 _memory=0 _stored=0 _rate=0 _data_limit=0 _file_limit=0 _measured=0 _written=0 _logged=0 _was_dirty=0 _told=0
 _memory_spared=$_least _disk_spared=0 _crowded='' _overrun=- _detached='' _paused='' _stopped='' _listed='' _spared=''
 _parents='' _others='' _leader='' _cpus=- _page='' _app='' _safe='' _allowed='' _timers=0 _touched=''
-_pinned='' _was_pinned='' _processors='' _forks='' _has_work='' _active=0 _slowest=50 _looks_often=1
+_pinned='' _was_pinned='' _processors='' _active=0 _slowest=50 _looks_often=1
 
 # nap MILLISECONDS: a message ends it early, and is left in $_message.
 if echo | read -rt 0.5 _; then
-  _quickest=10 _noise=400 _cost=1000
+  _quickest=10 _idlest=400 _noise=400 _cost=1000
   nap() {
     _message=$((1000 + $1))
     if read -rt "0.${_message#1}" _message; then [ "$_message" ] || read -r _message; else _message=''; fi
   }
 else
-  _quickest=15 _noise=4000 _cost=6000 _forks=1
+  _quickest=15 _idlest=900 _noise=4000 _cost=6000 _awaits_input=1
   nap() {
     _message=$((1000 + $1)) _timers=$((_timers + 1))
     { sleep "0.${_message#1}" || [ $? -gt 128 ] || sleep 1; echo "timer $_timers"; } >&6 &
@@ -182,7 +183,7 @@ pace() {
   _slowest=$((_slowest > _cost / ${_cpu_max:-$_cost} ? _slowest : _cost / ${_cpu_max:-$_cost}))
   _slowest=$((_slowest < _quickest ? _quickest : _slowest > 700 ? 700 : _slowest))
   [ "$_own_counter" ] || _slowest=$((_slowest < 200 ? 200 : _slowest))
-  [ -z "$_forks" ] || [ "$_has_work" ] || _slowest=700
+  if [ "$_awaits_input" ] && [ $((_ms - _active)) -ge 4000 ] && [ "$_slowest" -lt "$_idlest" ]; then _slowest=$_idlest; fi
   _nap=$((_nap < _slowest ? _nap : _slowest))
 }
 
@@ -193,7 +194,8 @@ survey() {
   _rate=$(((_spent - _surveyed_cpu) / _elapsed)) _surveyed_cpu=$_spent _listed='' _seen_tracers=''
   set -- "${_ledger%/*}/$_ledger_prefix"*.budget
   _ledgers=$*
-  if [ "$_forks" ]; then members; sort_out; _has_work=$_work$_shells$_runners; fi
+  # A command that has just been announced may not be there yet.
+  if [ "$_own_counter" ] && [ "$_ms" -gt $((_alert + 1000)) ] && [ -z "$_busy$_paused" ]; then note_idle_work; fi
   [ "$_cpu_max" ] || return
   _share=$_cpu_max
   if [ "$_app_counter" ] && read_cpu "$_app_counter"; then
@@ -294,7 +296,8 @@ find_application "$5"
 count_own_cpu
 clock
 _burst=$((${_cpu_max:-0} > 50 ? ${_cpu_max:-0} * 800 : 40000))
-_credit=$_burst _credited=$_ms _credited_cpu=$_spent _surveyed=$_ms _surveyed_cpu=$_spent _alert=0 _nap=$_slowest
+_credit=$_burst _credited=$_ms _credited_cpu=$_spent _surveyed=$_ms _surveyed_cpu=$_spent _nap=$_slowest
+_alert=$_ms _busy=''
 survey
 announce
 pace
@@ -304,11 +307,12 @@ while :; do
   nap "$_nap"
   count_own_cpu
   _idle=$((_idle + _nap)) _napped=$_nap
-  if [ "$_used" -le "$_noise" ] && [ "$_nap" = "$_slowest" ] && [ "$_idle" -lt 2500 ] &&
-    [ "$_memory" -le "$_least" ] && [ -z "$_message$_paused$_target_ran" ]; then continue; fi
+  if [ "$_target_ran" ] || work_ran; then _running=1 _awaits_input='' _idle_times=''; else _running=''; fi
+  if [ "$_nap" = "$_slowest" ] && [ "$_idle" -lt 2500 ] && [ "$_memory" -le "$_least" ] &&
+    [ -z "$_running$_message$_paused" ]; then continue; fi
   clock
   _idle=0 _busy=''
-  { [ "$_used" -le "$_noise" ] && [ -z "$_target_ran" ]; } || _touched=1 _active=$_ms
+  [ -z "$_running" ] || _touched=1 _active=$_ms
   if [ $((_used * 4)) -ge $((_nap * 1000)) ] || [ "$_ms" -lt "$_alert" ]; then
     _busy=1 _nap=$_quickest
   else
@@ -318,7 +322,7 @@ while :; do
   case $1 in
     target) [ "$2" = "$_target" ] || find_application "$2"; announce ;;
     run | wake)
-      _alert=$((_ms + 150)) _nap=$_quickest _active=$_ms _has_work=1
+      _alert=$((_ms + 150)) _nap=$_quickest _active=$_ms _awaits_input='' _idle_times='' _idle_pids=''
       # What the runtime spent on starting the command could not be slowed, and is not held against it.
       [ "$_paused" ] || [ "$1" = wake ] || _credit=$_burst _credited_cpu=$_spent
       ;;
