@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from bench.rig import Rig
@@ -48,6 +48,8 @@ class Tally:
     evictions: int = 0
     replies: list[float] = field(default_factory=list)
     """Seconds, or -1 for none."""
+    late_replies: list[float] = field(default_factory=list)
+    """Those from the last seconds of each run, short of its stop. By then a long command is past its start."""
 
     def times(self) -> tuple[float, float]:
         """The median and the 95th percentile, in milliseconds."""
@@ -101,6 +103,8 @@ class Traffic:
             for tally, began, ended in periods:
                 if began <= when <= ended:
                     tally.replies.append(took)
+                    if BUSY_SECONDS - 0.5 >= ended - when >= 0.5:
+                        tally.late_replies.append(took)
 
 
 def harm(rig: Rig) -> None:
@@ -127,6 +131,8 @@ def harm(rig: Rig) -> None:
         harm_row(name, "Not run", calm, None)
         harm_row("", "`kubectl debug`", theirs, calm)
         harm_row("", "Us", ours, calm, judged=True)
+        if name == "busy loops":
+            harm_row("", "Us, between start and stop", replace(ours, replies=ours.late_replies), calm, judged=True)
 
 
 def through_us(rig: Rig, traffic: Traffic, name: str, ours: Tally, calm: Tally) -> Shop:
