@@ -198,6 +198,7 @@ steps:
         check_zombies
       else
         skip 'Memory, CPU, file descriptors, disks, zombies and declared ports: no running target can be seen.'
+        skip 'Whether a container is down, and why: "kubectl safedebug doctor POD" says that, with its last log.'
       fi
       check_sockets
 

@@ -62,6 +62,7 @@ def test_a_snapshot_of_a_pod_whose_target_has_ended_says_what_it_could_not_check
     pod.wait_state("other", "running")
     done = recipe(pod, "snapshot", image=images.busybox)
     assert done.code == 0 and "None in what was checked" in done.out and "no running target" in done.out, done
+    assert "kubectl safedebug doctor POD" in done.out
     assert (done.folder / "evidence/pod.yaml").exists()
 
 

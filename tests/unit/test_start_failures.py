@@ -35,3 +35,9 @@ def test_a_waiting_container_fails_at_once_or_is_waited_for(reason, message, cod
     failure = start_failure(pod, "debug", Marks("x7k2p", "debug", "debug"))
     assert (failure and failure.code) == code
     assert code != "image-pull" or "with its registry's host" in failure.fix
+
+
+def test_an_image_out_of_reach_names_the_option_for_a_mirror():
+    status = {"name": "debug", "state": {"waiting": {"reason": "ImagePullBackOff", "message": "no route to host"}}}
+    failure = start_failure(Pod({"status": {"ephemeralContainerStatuses": [status]}}), "debug", None)
+    assert "mirror" in failure.fix and "--image" in failure.fix

@@ -118,7 +118,8 @@ def start_failure(pod: Pod, name: str, marks: Marks | None, pull_error: str = ""
         return SafedebugError(
             "image-pull",
             f"Cannot pull {(pod.container(name) or {}).get('image')} for {name}: {words}",
-            "Check the image's name and tag, and that the node and the pod's imagePullSecrets can reach it.",
+            "Check the image's name and tag, and that the node and the pod's imagePullSecrets can reach it. "
+            "Or name a mirror of it, as --image does for the debug container.",
         )
     if reason not in (*_START_FAILURES, "CreateContainerConfigError") or (
         _PASSES.search(message) and "exitCode" not in details
