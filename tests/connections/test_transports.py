@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -129,6 +131,22 @@ def test_kubectl_is_shown_no_secret_and_goes_when_we_are_killed(cli, cluster, sh
     side_by_side({line: lambda line=line: scenario("--", "sh", "-c", line) for line in (idle, busy)})
     for name in shared_pod.ephemeral_names()[len(before) :]:
         shared_pod.wait_state(name, "terminated")
+
+
+@pytest.mark.usefixtures("cluster")
+def test_a_kubectl_that_still_awaits_its_channels_goes_when_we_are_killed():
+    """Left to itself it waits 30 s for them, even on a closed connection."""
+    program = """
+import os
+from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.kube.streams.kubectl.handover import start_kubectl
+kubectl, connection = start_kubectl(Deadline.after(60), stdin=True, tty=False)
+assert connection.recv(100)
+os.kill(os.getpid(), 9)
+"""
+    environment = os.environ | {"MARK": (mark := unique("mark"))}
+    assert subprocess.run([sys.executable, "-c", program], env=environment, check=False).returncode == -signal.SIGKILL
+    wait_until(lambda: not kubectls(mark), "kubectl to end", 15)
 
 
 def test_a_kubectl_that_is_killed_is_a_cut_and_never_a_success(cli, shared_pod, create_only):

@@ -70,6 +70,7 @@ class Kubectl:
                 output, stdout = connect(reading=True, terminal=tty)
                 errors, stderr = connect(reading=True, terminal=False)
                 self.outputs = {STDOUT: output, STDERR: errors}
+                self._idle_pipe, idle_pipe = connect(reading=False, terminal=False)
                 # In a session of its own, a Ctrl-C that is meant for the remote command does not reach it.
                 self.process = subprocess.Popen(
                     [self._path, *arguments],
@@ -78,7 +79,9 @@ class Kubectl:
                     stderr=stderr,
                     env=users_environment() | _SETTINGS,
                     start_new_session=True,
+                    pass_fds=[idle_pipe] if sys.platform == "linux" else [],
                 )
+                _kill_group_at_hangup(idle_pipe, self.process.pid)
                 ours.pop_all()
         except OSError as error:
             raise NoKubectl(f"{self._path} cannot be run: {error.strerror}.", _FIX) from None
@@ -111,6 +114,7 @@ class Kubectl:
             self.process.kill()
         else:
             self._signal(signal.SIGKILL)
+        self._idle_pipe.close()
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(5)
 
@@ -124,6 +128,18 @@ class Kubectl:
         if sys.platform != "win32" and not self.ended:
             with suppress(OSError):
                 os.killpg(self.process.pid, number)
+
+
+def _kill_group_at_hangup(reader: int, group: int) -> None:
+    """Has the kernel end kubectl when we end. While it awaits its channels, it ignores a closed connection for 30 s."""
+    if sys.platform == "linux":
+        import fcntl
+
+        # A sandbox's kernel may lack these.
+        with suppress(OSError):
+            fcntl.fcntl(reader, fcntl.F_SETOWN, -group)
+            fcntl.fcntl(reader, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(reader, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _terminal() -> tuple[int, int]:
