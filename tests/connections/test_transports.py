@@ -1,11 +1,14 @@
 """Whole runs where websockets are refused, so that the user's kubectl carries the streams."""
 
+import asyncio
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -147,6 +150,30 @@ os.kill(os.getpid(), 9)
     environment = os.environ | {"MARK": (mark := unique("mark"))}
     assert subprocess.run([sys.executable, "-c", program], env=environment, check=False).returncode == -signal.SIGKILL
     wait_until(lambda: not kubectls(mark), "kubectl to end", 15)
+
+
+def test_ctrl_c_does_not_hang_up_while_the_runtime_opens_a_channel(cli, shared_pod, proxy):
+    """containerd can then block the container's output for ever, and so never notice its end."""
+    asked, answered = threading.Event(), threading.Event()
+
+    async def up(data):
+        if re.search(rb"\x80\x03\x00\x01....\x00\x00\x00\x07", data, re.DOTALL):  # SYN_STREAM for stderr, the last.
+            asked.set()
+        return data
+
+    async def down(data):
+        if asked.is_set() and not answered.is_set():
+            await asyncio.sleep(1)
+            answered.set()
+        return data
+
+    proxy.inject(lambda exchange: exchange.forward(down, up), "attach", times=FOR_EVER)
+    words = *shared_pod.arguments, "--transport=kubectl", "--lease=8", "--", "sleep", "600"
+    running = cli.start(*words, kubeconfig=proxy.kubeconfig)
+    assert asked.wait(60)
+    running.process.send_signal(signal.SIGINT)
+    assert running.finish().code == 130 and answered.is_set()
+    shared_pod.wait_state(shared_pod.ephemeral_names()[-1], "terminated")
 
 
 def test_a_kubectl_that_is_killed_is_a_cut_and_never_a_success(cli, shared_pod, create_only):

@@ -17,7 +17,7 @@ from kubectl_safedebug.kube.streams import status
 from kubectl_safedebug.kube.streams.silence import PING_EVERY
 
 STDIN, _STATUS, RESIZE = 0, 3, 4
-_SYN_REPLY, _RST_STREAM, _PING, _GOAWAY = (bytes([0x80, 3, 0, kind]) for kind in (2, 3, 6, 7))
+_SYN_STREAM, _SYN_REPLY, _RST_STREAM, _PING, _GOAWAY = (bytes([0x80, 3, 0, kind]) for kind in (1, 2, 3, 6, 7))
 _HEADER = 8
 _FIRST_PING = 0x80000001
 """A client's pings are odd, and kubectl counts its own from 1."""
@@ -25,6 +25,7 @@ _SERVER_WORKERS = 5
 """They take pings in turn, so it takes this many answers to show that none is stuck with input."""
 _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _BATCH = 256 << 10
+_LONGEST_REPLY = 2
 
 
 class Relay:
@@ -47,7 +48,8 @@ class Relay:
         # kubectl opens its streams in this order, with odd numbers.
         channels = [_STATUS, *([STDIN] if stdin else []), STDOUT, RESIZE if tty else STDERR]
         self._channels = dict(zip(itertools.count(1, 2), channels))
-        self._replies = 0
+        self._requests = self._replies = 0
+        self._may_open = True
         self._unread = {server: bytearray(), kubectl: bytearray()}
         self._owed = {server: bytearray(), kubectl: bytearray()}
         self._queued = Counter[int]()
@@ -67,6 +69,13 @@ class Relay:
         """At most so many bytes may wait for the command to read them."""
         sent = self.passed[STDIN] + self._queued[STDIN]
         return sent - min(list(self._unanswered.values()), default=self._input_at_pings[0])
+
+    def stop_opening(self) -> None:
+        """Before a hangup: if containerd cannot reply to the last channel, it may never notice the container's end."""
+        with self._changed:
+            self._may_open = False
+            if self._requests == len(self._channels):
+                self._changed.wait_for(lambda: self._replies >= self._requests or self.end, _LONGEST_REPLY)
 
     def close(self) -> None:
         hang_up(self._server)
@@ -119,6 +128,11 @@ class Relay:
         if not owed:
             self._fill(self._kubectl)
             for frame in _whole_frames(self._unread[self._kubectl]):
+                if frame[:4] == _SYN_STREAM:
+                    with self._changed:
+                        if not self._may_open:
+                            continue
+                        self._requests += 1
                 self._queued[self._channel(frame)] += len(frame) - _HEADER
                 owed += frame
         try:
