@@ -46,10 +46,6 @@ class Invocation:
             report.open()
 
     @property
-    def has_steps(self) -> bool:
-        return bool(self.script and self.script.steps)
-
-    @property
     def reads_stdin(self) -> bool:
         return bool({"-", "/dev/stdin"}.intersection(self._inputs()))
 

@@ -28,9 +28,6 @@ class Files:
         self.uncollected = dict.fromkeys(Needs.of(request).collects)
         """What --collect and the script's steps have yet to bring, in order."""
 
-    def container(self, where: str) -> LiveContainer:
-        return self._resources.container(where)
-
     @property
     def folder(self) -> Path:
         if self._request.collect_to:
