@@ -101,3 +101,10 @@ def test_list_finds_what_lies_on_a_later_page(cli, make_pod):
     pods[-1].append(idler("theirs"))
     done = cli.run("list", "-n", pods[0].namespace, "--chunk-size", "2", "-v", "1")
     assert done.out.splitlines()[1].startswith("p6 ") and done.err.count("limit=2") == 4
+
+
+def test_list_fits_a_very_narrow_terminal_by_wrapping(cli, make_pod):
+    pod = make_pod("a" * 60)
+    assert cli.run(*pod.arguments, "--", "true").code == 0
+    lines = cli.terminal("list", "-n", pod.namespace, columns=50).read().splitlines()[1:]
+    assert max(map(len, lines)) <= 50 and "".join(line.split(" ")[0] for line in lines) == pod.name, lines

@@ -126,3 +126,35 @@ def test_ctrl_c_starts_no_new_pod_and_cleans_up_those_in_progress(cli, make_pod)
     assert (done.code, [pod["error"]["code"] for pod in done.report["pods"]]) == (130, ["interrupted"] * 2)
     first.wait_all_ended(15)
     second.assert_untouched()
+
+
+def test_resume_and_stop_find_the_replica_that_holds_a_debug_session(cli, replicas, module_namespace):
+    shop = "deploy/shop", "-n", module_namespace
+    assert cli.run("resume", *shop, "--", "true", report=True).error_code == "no-such-session"
+    assert cli.run(*replicas[1].arguments, "--keep", "--", "touch", "/tmp/mark").code == 0
+    done = cli.run("resume", *shop, "--keep", "--", "ls", "/tmp/mark")
+    assert (done.code, done.out) == (0, "/tmp/mark\n"), done
+    assert cli.run(*replicas[2].arguments, "--keep", "--", "true").code == 0
+    done = cli.run("stop", *shop)
+    assert done.code == 125 and "Several pods" in done.err and replicas[2].name in done.err, done
+    assert cli.run("stop", *shop, "--all-sessions").code == 0
+    for pod in replicas[1:]:
+        pod.wait_all_ended()
+
+
+def test_list_shows_what_it_can_when_one_context_fails(cli, cluster, pod):
+    assert cli.run(*pod.arguments, "--", "true").code == 0
+    config = cluster.write_kubeconfig(namespace=pod.namespace, context="here")
+    done = cli.run("list", "--context=here", "--context=absent", kubeconfig=config)
+    assert done.code == 125 and pod.name in done.out and "absent" in done.err, done
+
+
+@pytest.mark.parametrize(("answer", "code", "added"), [("y", 0, 1), ("n", 125, 0)])
+def test_one_answer_serves_all_pods_that_run_the_same_risk(cli, make_pod, answer, code, added):
+    limited = {"resources": {"limits": {"memory": "128Mi"}}}
+    pods = [pod.wait_running() for pod in labelled(make_pod, "web-one", "web-two", container=limited)]
+    child = cli.terminal("-l", "app=shop", "-n", pods[0].namespace, "--yes", "--max-memory=none", "--", "true")
+    child.expect("Go on all the same")
+    child.sendline(answer)
+    assert "all the same" not in child.read() and exit_code(child) == code
+    assert [len(pod.ephemeral_names()) for pod in pods] == [added] * 2

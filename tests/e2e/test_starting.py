@@ -122,3 +122,20 @@ def test_a_pod_that_is_stuck_in_an_init_container_targets_that_one(cli, make_pod
     done = cli.run(*pod.arguments, "--", "sh", "-c", "cat /proc/$TARGET_PID/cmdline")
     assert done.code == 0 and "sleep 3600" in done.out
     assert pod.ephemeral()[0]["targetContainerName"] == "migrate"
+
+
+def test_a_sidecar_that_ends_well_but_was_never_ready_fails_the_run(cli, pod):
+    done = cli.run(*pod.arguments, *sidecar("db", "echo done", "false"), "--", "echo", "ran")
+    assert (done.error_code, done.out) == ("sidecar-died", "") and "never ready" in done.err, done
+    pod.wait_all_ended()
+
+
+def test_a_shell_that_is_not_attached_is_held_for_resume(cli, pod):
+    assert cli.run(*pod.arguments, "-i", "--attach=false").code == 0
+    done = cli.run("resume", *pod.arguments, "--", "echo", "back")
+    assert (done.code, done.out) == (0, "back\n"), done
+
+
+def test_a_command_that_is_not_attached_is_said_to_get_no_input(cli, pod):
+    done = cli.run(*pod.arguments, "-i", "--attach=false", "--", "true")
+    assert done.code == 0 and "gets no input" in done.err, done

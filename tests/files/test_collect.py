@@ -172,3 +172,14 @@ def test_collecting_the_same_files_again_makes_no_second_copies(gnu_place, remot
     plant(remote, files := many(12) | {"logs/latest": Path("1.txt")})
     assert fetch(gnu_place, "logs") == fetch(gnu_place, "logs")
     assert (tree(out), events.cautions) == (files, "")
+
+
+def test_a_disk_with_no_hard_links_gets_the_file_and_keeps_an_earlier_one(place, remote, out, fetch, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "link", refuse)
+    for content in (b"first", b"second"):
+        plant(remote, {"dump": content})
+        fetch(place, remote / "dump")
+    assert sorted(tree(out).values()) == [b"first", b"second"]

@@ -8,6 +8,7 @@ from tests.budget.shops import IDENTITY, Shop
 from tests.support.cli import exit_code
 from tests.support.cluster import images
 from tests.support.errors import failure
+from tests.support.waiting import wait_until
 
 LOCKED_DOWN = {
     "securityContext": IDENTITY | {"readOnlyRootFilesystem": True},
@@ -111,6 +112,15 @@ def test_a_target_that_started_as_root_and_gave_it_up_is_entered_as_root(cli, ma
     )
     done = cli.run(*pod.arguments, "--in-target", "--", "sh", "-c", "id -u; ls /app")
     assert (done.code, done.out) == (0, "0\nshop.py\n"), done
+
+
+def test_so_is_one_whose_spec_does_not_say_that_it_started_as_root(cli, make_pod):
+    command = ["busybox", "start-stop-daemon", "-S", "-c", "app", "-n", "none", "-a", "/bin/sleep", "--", "600"]
+    pod = make_pod(container={"image": images.busybox, "command": command})
+    wait_until(lambda: "\t10001\t" in pod.exec("grep", "^Uid", "/proc/1/status").stdout, "root to be given up")
+    done = cli.run(*pod.arguments, "--in-target", "--", "id", "-u")
+    assert (done.code, done.out) == (0, "0\n"), done
+    pod.wait_all_ended()
 
 
 @pytest.mark.parametrize(

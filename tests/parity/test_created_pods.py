@@ -278,3 +278,17 @@ def test_a_request_that_cannot_work_is_refused_with_the_reason(cli, original, wo
     words = [original.name if word == "POD" else word for word in words]
     done = cli.run(*words, "-n", original.namespace, "--", "true")
     assert (done.code, said in done.err) == (125, True), done
+
+
+def test_stop_finds_the_pod_that_was_kept_on_a_node(cluster, cli, namespace, node):
+    where = f"node/{node}", "-n", namespace
+    assert cli.run(*where, "--keep", "--", "true").code == 0
+    assert len(cluster.get(f"/api/v1/namespaces/{namespace}/pods")["items"]) == 1
+    assert cli.run("stop", *where).code == 0
+    wait_until(lambda: not cluster.get(f"/api/v1/namespaces/{namespace}/pods")["items"], "the pod to go")
+
+
+def test_a_dry_run_says_what_follows_if_the_entered_image_has_no_shell(cli, original, copy):
+    done = cli.run(*original.arguments, "--copy-to", copy.name, "-c", "app", "--dry-run", "--", "true")
+    assert done.code == 0 and "has no shell, the copy is made again" in done.out + done.err, done
+    assert not exists(copy)

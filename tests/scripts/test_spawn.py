@@ -66,3 +66,24 @@ def test_a_dialog_does_not_keep_all_the_output_before_a_match():
     finally:
         tracemalloc.stop()
     assert peak < 64 * len(lines) / 2
+
+
+def test_it_has_the_file_like_methods_of_pexpect():
+    line = (
+        "stty -echo; trap 'echo interrupted; exit 3' INT; echo ready; read a; echo got $a; while :; do sleep .1; done"
+    )
+    with Spawn(LocalProcess(["sh", "-c", line], (80, 24)), encoding="utf-8") as child:
+        child.expect("ready")
+        child.write("a")
+        child.writelines(["b", "c\n"])
+        child.expect("got abc")
+        assert child.isatty() and not child.eof()
+        child.sendintr()
+        child.expect("interrupted")
+        child.expect(pexpect.EOF)
+        assert child.eof() and child.wait() == 3
+
+
+def test_terminate_ends_a_command_that_still_runs():
+    with Spawn(LocalProcess(["sleep", "600"], (80, 24))) as child:
+        assert child.isalive() and child.terminate() and not child.isalive()

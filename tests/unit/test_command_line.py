@@ -15,6 +15,7 @@ import kubectl_safedebug
 from kubectl_safedebug.cli.arguments import Arguments
 from kubectl_safedebug.kube.errors import ApiError
 from kubectl_safedebug.model.option_table import OPTIONS
+from tests.support.cli import PROGRAM
 
 ROOT = Path(__file__).parents[2]
 
@@ -154,3 +155,20 @@ def test_every_error_code_is_in_the_docs():
     codes |= {kind.code for kind in ApiError.__subclasses__()}
     documented = set(re.findall(r"`([a-z-]+)`", (ROOT / "docs/errors.md").read_text()))
     assert "image-pull" in codes and codes - documented == set()
+
+
+def test_both_completion_helpers_answer_as_the_command_does(offline_cli, tmp_path):
+    printed = tmp_path / "kubectl_complete-safedebug"
+    printed.write_text(offline_cli.run("completion", report=False).out)
+    environment = offline_cli.environment | {"PATH": f"{Path(PROGRAM).parent}{os.pathsep}{os.defpath}"}
+    for helper in (["sh", printed], [Path(PROGRAM).with_name(printed.name)]):
+        done = subprocess.run([*helper, "--max-mem"], env=environment, capture_output=True, text=True, check=True)
+        assert done.stdout.startswith("--max-memory"), done
+
+
+def test_a_bug_of_ours_is_reported_as_one(tmp_path):
+    program = "import kubectl_safedebug.kube.client as c, kubectl_safedebug.cli.main as m; c.resolve = None; m.main()"
+    words = "web", f"--report={tmp_path / 'report'}", "--", "true"
+    done = subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True, check=False)
+    assert done.returncode == 125 and "A bug in kubectl-safedebug" in done.stderr and "Traceback" not in done.stderr
+    assert json.loads((tmp_path / "report").read_text())["error"]["code"] == "internal"
