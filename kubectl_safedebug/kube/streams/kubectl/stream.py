@@ -3,7 +3,6 @@
 import os
 import socket
 import threading
-import weakref
 from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -42,16 +41,13 @@ def open_kubectl(client: Client, wanted: StreamRequest, deadline: Deadline) -> "
             raise ConnectionLost(f"Cannot hand a stream to kubectl: {cause(error)}.", fix) from None
         undo.pop_all()
         undo.callback(stream.close)
-        # This thread may be one that the program's end does not wait for.
-        client.cleanup.callback(_stop_opening, weakref.ref(stream.relay))
+        # The client closes it too, since the program's end may not wait for this thread to do so.
+        while_opening = client.cleanup.enter_context(ExitStack())
+        while_opening.callback(stream.close)
         stream.await_ready(deadline)
+        while_opening.pop_all()
         undo.pop_all()
     return stream
-
-
-def _stop_opening(relay: "weakref.ref[Relay]") -> None:
-    if alive := relay():
-        alive.stop_opening()
 
 
 class KubectlStream:
@@ -71,12 +67,12 @@ class KubectlStream:
         self._written = 0
         self._lost = ""
         kubectl.own_words()
-        self.relay = Relay(server, local, self._changed, stdin=wanted.stdin, tty=wanted.tty)
+        self._relay = Relay(server, local, self._changed, stdin=wanted.stdin, tty=wanted.tty)
         for output in kubectl.outputs.items():
             threading.Thread(target=self._collect, args=output, name="safedebug-kubectl", daemon=True).start()
 
     def await_ready(self, deadline: Deadline) -> None:
-        if not self._await(lambda: self.relay.ready or bool(self.relay.end or self._lost), deadline):
+        if not self._await(lambda: self._relay.ready or bool(self._relay.end or self._lost), deadline):
             raise broke(self._client, "the server did not open its channels in time")
 
     def read(self, deadline: Deadline) -> tuple[int, bytes] | None:
@@ -87,10 +83,10 @@ class KubectlStream:
                     return self._output.popleft()
                 complete = self._complete()
             if complete or self._lost:
-                self._lose(self.relay.end)
-                if not (complete and status.is_whole(self.relay.status)):
+                self._lose(self._relay.end)
+                if not (complete and status.is_whole(self._relay.status)):
                     raise broke(self._client, self._lost)
-                self.exit_code, self.failure = status.verdict(self.relay.status, self._wanted.subresource)
+                self.exit_code, self.failure = status.verdict(self._relay.status, self._wanted.subresource)
                 return None
             deadline.raise_if_cancelled()
             self._wait(deadline)
@@ -119,19 +115,19 @@ class KubectlStream:
                 self._kubectl.resize(columns, rows)
 
     def close(self) -> None:
-        self.relay.stop_opening()
+        self._relay.stop_opening()
         self._lose(CLOSED_BY_US)
 
     def _complete(self) -> bool:
         """Whether all that the server will ever send has come through kubectl."""
-        relay = self.relay
+        relay = self._relay
         return bool(relay.end) and all(self._arrived[each] >= relay.passed[each] for each in self._kubectl.outputs)
 
     def _takes_input(self) -> bool:
-        return self.relay.takes_input and not self._lost
+        return self._relay.takes_input and not self._lost
 
     def _input_has_left(self) -> bool:
-        return self.relay.passed[STDIN] >= self._written
+        return self._relay.passed[STDIN] >= self._written
 
     def _offer(self, data: memoryview) -> int:
         with self._changed:
@@ -152,9 +148,9 @@ class KubectlStream:
             return condition()
 
     def _wait(self, deadline: Deadline) -> None:
-        self.silence.news(self.relay.received)
+        self.silence.news(self._relay.received)
         if self.silence.too_long:
-            unanswered = self.relay.unconfirmed_input
+            unanswered = self._relay.unconfirmed_input
             if why := self.silence.why_dead(deadline, written=self._written, unanswered=unanswered):
                 self._lose(why)
             return
@@ -173,7 +169,7 @@ class KubectlStream:
                 with self._changed:
                     self._changed.wait_for(lambda: len(self._output) < _HELD_PIECES or self._lost)
                     # Anything beyond what the server has sent would be kubectl's own words.
-                    if not self._lost and (data := data[: self.relay.passed[channel] - self._arrived[channel]]):
+                    if not self._lost and (data := data[: self._relay.passed[channel] - self._arrived[channel]]):
                         self._output.append((channel, data))
                         self._arrived[channel] += len(data)
                         self._changed.notify_all()
@@ -186,5 +182,5 @@ class KubectlStream:
             self._changed.notify_all()
         if not was_lost:
             self._kubectl.kill()
-            self.relay.close()
+            self._relay.close()
             self._kubectl.stdin.close()
