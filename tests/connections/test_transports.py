@@ -136,7 +136,7 @@ def test_kubectl_is_shown_no_secret_and_goes_when_we_are_killed(cli, cluster, sh
         shared_pod.wait_state(name, "terminated")
 
 
-@pytest.mark.usefixtures("cluster")
+@pytest.mark.equipped("kubectl")
 def test_a_kubectl_that_still_awaits_its_channels_goes_when_we_are_killed():
     """Left to itself it waits 30 s for them, even on a closed connection."""
     program = """

@@ -114,7 +114,7 @@ def test_a_target_that_started_as_root_and_gave_it_up_is_entered_as_root(cli, ma
     assert (done.code, done.out) == (0, "0\nshop.py\n"), done
 
 
-def test_so_is_one_whose_spec_does_not_say_that_it_started_as_root(cli, make_pod):
+def test_a_target_that_gave_up_its_images_root_is_entered_as_root(cli, make_pod):
     command = ["busybox", "start-stop-daemon", "-S", "-c", "app", "-n", "none", "-a", "/bin/sleep", "--", "600"]
     pod = make_pod(container={"image": images.busybox, "command": command})
     wait_until(lambda: "\t10001\t" in pod.exec("grep", "^Uid", "/proc/1/status").stdout, "root to be given up")
