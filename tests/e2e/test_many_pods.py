@@ -131,7 +131,7 @@ def test_ctrl_c_starts_no_new_pod_and_cleans_up_those_in_progress(cli, make_pod)
 def test_resume_and_stop_find_the_replica_that_holds_a_debug_session(cli, replicas, module_namespace):
     shop = "deploy/shop", "-n", module_namespace
     # Other tests share these pods, and a status lags behind a stop.
-    for pod in replicas:
+    for pod in (each for each in replicas if each.ephemeral_names()):
         pod.wait_all_ended()
     assert cli.run("resume", *shop, "--", "true", report=True).error_code == "no-such-session"
     assert cli.run(*replicas[1].arguments, "--keep", "--", "touch", "/tmp/mark").code == 0
