@@ -154,14 +154,7 @@ judge_disk() {
   if [ "$_disk_fatal" ] && [ $((_stored + _their_disk)) -gt "$_disk_fatal" ]; then kill -ALRM "$_keeper"; fi
 }
 
-# Looks are paid from the CPU budget too. Slowed work needs one only when it has run as long as free work does in a nap.
-slowed_work_was_seen() {
-  { [ "$_paused" ] || [ "$_napped" -lt "$_quickest" ]; } && [ "$_unseen" -lt 8000 ] && [ -z "$_message" ] &&
-    [ "$_ms" -lt "$_next_survey" ]
-}
-
 look() {
-  _unseen=0
   read_own_memory
   _grown=$((_held - _memory)) _memory=$_held _own_shared=$_shared _own_dirty=$_dirty
   if [ "$_memory_room" ] && { [ "$_ms" -ge "$_next_survey" ] || [ "$_memory" -gt "$_least" ]; }; then read_application; fi
@@ -339,8 +332,7 @@ while :; do
     quit) quit ;;
   esac
   [ -z "$_message" ] || pass_on
-  _unseen=$((_unseen + _used))
-  slowed_work_was_seen || look
+  look
   [ "$_ms" -lt "$_next_survey" ] || survey
   pace
   [ -z "$_cpu_max" ] || throttle
