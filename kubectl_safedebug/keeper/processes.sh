@@ -97,10 +97,13 @@ members() {
   _pids="$_pids$_in_target"
 }
 
-# Divides $_pids into the user's $_work, the $_shells that reaper.sh has prepared, and our $_runners.
+# sort_out [CHECK]: divides $_pids into the user's $_work, the $_shells that reaper.sh has prepared, and our $_runners.
+# It gives up if CHECK fails before a process.
+# shellcheck disable=SC2120
 sort_out() {
   _work='' _shells='' _runners=''
   for _each in $_pids; do
+    "${1:-:}" || return
     among "$_each" "$_keeper $_work $_shells" && continue
     { inspect "$_each" && [ "$_state" != Z ] && [ "$_born" -ge "$_keeper_born" ]; } || continue
     _above=''

@@ -10,11 +10,19 @@ find_tracers() {
   for _each in $(grep -h 'TracerPid:.[1-9]' /proc/[0-9]*/status); do [ "$_each" = TracerPid: ] || spare_tracer "$_each"; done
 }
 
+# Choosing among many processes takes long enough for them to fill the pod, so every few steps it reads our memory.
+memory_still_fits() {
+  { [ "$_allowed" ] && [ $(((_steps += 1) % 4)) = 0 ] && read_memory "$_container"; } || return 0
+  [ "$_held" -le "$_allowed" ] || [ "$_held" -le "$_memory_spared" ]
+}
+
 # choose_paused busy|all: sets $_parents, which may have job control, $_others, and a terminal's foreground $_leader.
+# Fails as soon as memory is over the budget.
 choose_paused() {
-  _listed=$1$_pids _which=$1 _parents='' _others='' _leader='' _sorted=''
-  sort_out
+  _listed=$1$_pids _which=$1 _parents='' _others='' _leader='' _sorted='' _steps=0
+  sort_out memory_still_fits || return
   for _each in $_shells $_work; do
+    memory_still_fits || return
     inspect "$_each" || continue
     case $_name in
       py-spy\)* | strace\)* | ltrace\)* | gdb* | lldb* | dlv\)* | rbspy\)* | eu-stack\)*) spare_tracer "$_each" ;;
@@ -24,6 +32,7 @@ choose_paused() {
     _sorted="$_sorted $_each:$_group:$_tty:$_foreground:$_state$_threads"
   done
   for _entry in $_sorted; do
+    memory_still_fits || return
     IFS=:
     set -- $_entry
     unset IFS
@@ -48,7 +57,11 @@ stop_one() {
 # A parent must be stopped before its children are, or it takes their stop for Ctrl-Z.
 pause_work() {
   members
-  [ "$1$_pids" = "$_listed" ] || choose_paused "$1"
+  if [ "$1$_pids" != "$_listed" ] && ! choose_paused "$1"; then
+    _listed='' _memory=$_held
+    check_memory
+    return
+  fi
   _stopped=''
   for _each in $_parents; do
     stop_one "$_each" || continue
