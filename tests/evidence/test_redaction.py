@@ -44,7 +44,7 @@ def test_names_and_references_stay_and_the_pod_that_was_given_is_unchanged():
         (json.dumps({"original": APPLIED}), '{"original":"<redacted>"}'),
         (json.dumps({"url": f"db://me:{SECRET}@db"}), '{"url":"db://me:<redacted>@db"}'),
         (f"env:\n- name: PASSWORD\n  value: {OLD}\n", "<redacted>"),
-        (base64.b64encode(gzip.compress(APPLIED.encode())).decode(), "<redacted>"),
+        (base64.b64encode(gzip.compress(APPLIED.encode(), mtime=0)).decode(), "<redacted>"),
         ("[" * 100_000, "<redacted>"),
         (f"login with {SECRET}!", "login with <redacted>!"),
         (f"quoted {json.dumps(SECRET)}", 'quoted "<redacted>"'),
