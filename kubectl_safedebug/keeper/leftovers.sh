@@ -61,7 +61,8 @@ name_new_files() {
     case $_shm_before in *" $_path "*) continue ;; esac
     [ -O "$_path" ] || continue
     if [ -z "$_charged" ]; then
-      while read -r _key _charged; do [ "$_key" != shmem ] || break; done <"$_container/memory.stat"
+      _field "$_container/memory.stat" shmem
+      _charged=$_value
     fi
     [ "${_charged:-0}" -gt 65536 ] || return
     say file - "${_path%%"$_newline"*}"

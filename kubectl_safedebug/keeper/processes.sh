@@ -1,8 +1,10 @@
-# shellcheck shell=sh
+# shellcheck shell=sh source-path=SCRIPTDIR
 # Finding and ending the processes of our container. PID 1 is usually the application, so each must be proven ours.
 #
 # Our own programs go by name: `safedebug` for the keeper and the guard, `safedebug-run` for the parent of a command.
 # shellcheck disable=SC2034,SC2086,SC2154,SC3013
+
+. ../base/fields.sh
 
 say() { echo "safedebug: $*" >&3; }
 pause() { sleep "${1:-0.02}" || sleep 1; }
@@ -37,9 +39,10 @@ below() {
 }
 
 # Version 2 lists a process of another PID namespace as 0.
+add_pid() { [ "$_key" = 0 ] || _pids="$_pids $_key"; }
 in_cgroup() {
   _pids=''
-  while read -r _each; do [ "$_each" = 0 ] || _pids="$_pids $_each"; done <"$1/cgroup.procs"
+  _each_field "$1/cgroup.procs" add_pid
 }
 
 # find_cgroup PID CONTROLLER ROOT: sets $_cgroup. A privileged container sees the node's whole tree, and any other has

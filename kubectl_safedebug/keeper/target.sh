@@ -2,17 +2,19 @@
 # Finding the target's main process, and who it runs as. `hello =` repeats the last look.
 # shellcheck disable=SC2034,SC2154,SC3013
 
+note_credential() {
+  case $_key in
+    Uid:) _uid=$_value ;;
+    Gid:) _gid=$_value ;;
+    CapPrm:) _permitted=$_value ;;
+    CapEff:) _effective=$_value; return 1 ;;
+  esac
+}
+
 # credentials PID: sets $_uid, $_gid, and the capabilities that it holds and uses.
 credentials() {
   _uid='' _gid='' _permitted='' _effective=''
-  while read -r _key _value _; do
-    case $_key in
-      Uid:) _uid=$_value ;;
-      Gid:) _gid=$_value ;;
-      CapPrm:) _permitted=$_value ;;
-      CapEff:) _effective=$_value; break ;;
-    esac
-  done <"/proc/$1/status"
+  _each_field "/proc/$1/status" note_credential
 }
 
 # The main process is the oldest in the container's cgroup. CRI-O's monitor is older, and its cgroup has the same ID.

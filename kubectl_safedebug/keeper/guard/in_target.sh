@@ -29,13 +29,11 @@ read_target_cpu() {
   _cpu=$((_target_cpu + _ran / 1000))
 }
 
+add_writes() { case $_key in write_bytes:) _sum=$((_sum + _value)) ;; cancelled*) _sum=$((_sum - _value)) ;; esac; }
+
 count_target_writes() {
   _sum=0
-  for _each in $_in_target; do
-    while read -r _key _value; do
-      case $_key in write_bytes:) _sum=$((_sum + _value)) ;; cancelled*) _sum=$((_sum - _value)) ;; esac
-    done <"/proc/$_each/io"
-  done
+  for _each in $_in_target; do _each_field "/proc/$_each/io" add_writes; done
   _sum=$((_sum / 1024))
   # A child that is reaped while we read is missing once, and then shows in its parent.
   if [ "$_sum" -lt "$_target_bytes" ] && [ -z "$_dipped" ]; then _dipped=1; return; fi

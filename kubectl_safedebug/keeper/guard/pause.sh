@@ -78,7 +78,7 @@ pause_work() {
   fi
   _paused=${_paused:-$_ms} _paused_which=$1
   [ "$_target" ] || return
-  while read -r _key _value; do [ "$_key" != TracerPid: ] || break; done <"/proc/$_target/status"
+  _field "/proc/$_target/status" TracerPid:
   _spared_before=$_spared
   spare_tracer "${_value:-0}"
   [ "$_spared" = "$_spared_before" ] || { _listed=''; resume_work; }
@@ -87,9 +87,7 @@ pause_work() {
 # SIGCONT discards a pending Ctrl-Z, so that is sent again.
 resume_work() {
   _value=0
-  if [ "$_leader" ]; then
-    while read -r _key _value; do [ "$_key" != ShdPnd: ] || break; done <"/proc/$_leader/status"
-  fi
+  [ -z "$_leader" ] || _field "/proc/$_leader/status" ShdPnd:
   kill -CONT $_stopped
   [ $((0x0${_value#????????} & 0x80000)) = 0 ] || kill -TSTP "-$_leader"
   _stopped='' _paused=''
@@ -101,7 +99,7 @@ pin() {
   [ "$1" != "$_pinned" ] || return
   _pinned=$1 _count=$1 _cpus=''
   if [ -z "$_processors" ]; then
-    while read -r _key _value; do [ "$_key" != Cpus_allowed_list: ] || break; done <"/proc/$_keeper/status"
+    _field "/proc/$_keeper/status" Cpus_allowed_list:
     inspect $$
     _before=''
     IFS=,

@@ -5,17 +5,20 @@
 
 . ./ledger.sh
 
-# read_memory CGROUP: sets $_held, which the kernel cannot reclaim, and $_shared and $_dirty. Version 1, then 2.
+# Version 1, then 2.
+add_memory() {
+  case $_key in
+    rss | anon | kernel_stack | pagetables | sock) _held=$((_held + _value / 1024)) ;;
+    shmem) _shared=$((_value / 1024)) _held=$((_held + _value / 1024)) ;;
+    dirty | file_dirty) _dirty=$((_value / 1024)) _whole=1; return 1 ;;
+  esac
+}
+
+# read_memory CGROUP: sets $_held, which the kernel cannot reclaim, and $_shared and $_dirty.
 read_memory() {
-  _held=0
-  while read -r _key _value; do
-    case $_key in
-      rss | anon | kernel_stack | pagetables | sock) _held=$((_held + _value / 1024)) ;;
-      shmem) _shared=$((_value / 1024)) _held=$((_held + _value / 1024)) ;;
-      dirty | file_dirty) _dirty=$((_value / 1024)); return 0 ;;
-    esac
-  done <"$1/memory.stat"
-  return 1
+  _held=0 _whole=''
+  _each_field "$1/memory.stat" add_memory
+  [ "$_whole" ]
 }
 
 # With no cgroup to read: the private memory of $_pids, which everyone may see.

@@ -1,5 +1,7 @@
-# shellcheck shell=sh
+# shellcheck shell=sh source-path=SCRIPTDIR
 # `include: jvm`: diagnostic commands for the HotSpot JVM $RUNTIME_PID, through its attach socket. Needs socat.
+
+. ../../base/fields.sh
 
 _jvm_fail() {
   printf '%s\n' "$@" >&2
@@ -15,9 +17,8 @@ _jvm_has_flag() {
 # SIGQUIT ends a process that does not catch it, and some that do, such as a Go program with a JVM inside.
 # Only HotSpot's own thread for signals makes it harmless. Java 8 may give that thread no name.
 jvm_quit() {
-  _caught=0
-  while read -r _key _value; do [ "$_key" != SigCgt: ] || _caught=${_value#"${_value%?}"}; done <"/proc/$RUNTIME_PID/status"
-  if [ $((0x$_caught & 4)) = 0 ] || _jvm_has_flag '-Xrs|-XX:\+ReduceSignalUsage' ||
+  _field "/proc/$RUNTIME_PID/status" SigCgt:
+  if [ $((0x0${_value#"${_value%?}"} & 4)) = 0 ] || _jvm_has_flag '-Xrs|-XX:\+ReduceSignalUsage' ||
     ! cat "/proc/$RUNTIME_PID"/task/*/comm 2>/dev/null | grep -qxE 'Signal Dispatch|java'; then
     _jvm_fail "The JVM with PID $RUNTIME_PID does not handle SIGQUIT, which would end it, so it got no signal." \
       "It runs with -Xrs, is still starting, or is part of another program."

@@ -13,12 +13,12 @@ openj9=$(mapping 'libj9vm[0-9]*\.so')
 jvm=$(mapping 'libjvm\.so')
 python=$(mapping '(libpython[23][.0-9]*[a-z]*\.so[.0-9]*|python([23][.0-9]*[a-z]?)?)')
 
+note_owner() { case $_key in Uid:) uid=$_second ;; Gid:) gid=$_second; return 1 ;; esac; }
+
 for pid in $pids; do
   { _stat "$pid" && [ "$_state" != Z ] && read -r name <"/proc/$pid/comm"; } || continue
   resident=0
-  while read -r key _ value _; do
-    case $key in Uid:) uid=$value ;; Gid:) gid=$value; break ;; esac
-  done <"/proc/$pid/status"
+  _each_field "/proc/$pid/status" note_owner
   read -r _ resident _ <"/proc/$pid/statm"
   runtime=other
   case $python in *"/$pid/"*) runtime=python ;; esac

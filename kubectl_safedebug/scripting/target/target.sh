@@ -1,7 +1,9 @@
-# shellcheck shell=sh
+# shellcheck shell=sh source-path=SCRIPTDIR
 # `include: target`: the target's processes and what they use. Only the shell's own commands, since every fork is paid
 # from the CPU budget. Processes come and go meanwhile, so a file that cannot be opened is no error.
 # shellcheck disable=SC2034,SC2086,SC3013
+
+. ../../base/fields.sh
 
 # _stat PID: sets $_state and $_parent.
 _stat() {
@@ -46,21 +48,26 @@ _controller() {
   done <"/proc/$TARGET_PID/cgroup"
   _top=$TARGET_ROOT/sys/fs/cgroup
   for _folder in "$_top/$1$_path" "$_top/$1" "$_top$_path" "$_top"; do
-    while read -r _each; do [ "$_each" != "$TARGET_PID" ] || return 0; done <"$_folder/cgroup.procs"
+    _field "$_folder/cgroup.procs" "$TARGET_PID"
+    [ "$_key" != "$TARGET_PID" ] || return 0
   done
   return 1
+}
+
+# Of a cgroup of version 1 or 2, or of one process.
+_add_memory() {
+  case $_key in
+    total_rss | total_shmem) _total=$((${_total:-0} + _value)) ;;
+    anon | shmem | kernel_stack | pagetables | sock) memory=$((memory + _value)) ;;
+    RssAnon: | RssShmem:) memory=$((memory + _value * 1024)) ;;
+  esac
 }
 
 # Sets $memory to the bytes that the kernel cannot reclaim, and $memory_limit, which is 0 if there is none.
 target_memory() {
   memory=0 memory_limit=${TARGET_MEMORY_LIMIT:-0}
   if [ "$_memory_cgroup" ] || { _controller memory && [ -r "$_folder/memory.stat" ] && _memory_cgroup=$_folder; }; then
-    while read -r _key _value; do
-      case $_key in
-        total_rss | total_shmem) _total=$((${_total:-0} + _value)) ;;
-        anon | shmem | kernel_stack | pagetables | sock) memory=$((memory + _value)) ;;
-      esac
-    done <"$_memory_cgroup/memory.stat" || return
+    _each_field "$_memory_cgroup/memory.stat" _add_memory || return
     memory=${_total:-$memory} _total='' _value=''
     read -r _value <"$_memory_cgroup/memory.max" || read -r _value <"$_memory_cgroup/memory.limit_in_bytes"
     # Version 1 writes "no limit" as the largest number.
@@ -68,20 +75,18 @@ target_memory() {
     return 0
   fi
   target_pids || return
-  for _each in $pids; do
-    while read -r _key _value _; do
-      case $_key in RssAnon: | RssShmem:) memory=$((memory + _value * 1024)) ;; esac
-    done <"/proc/$_each/status"
-  done
+  for _each in $pids; do _each_field "/proc/$_each/status" _add_memory; done
 } 2>/dev/null
+
+_note_cpu() {
+  case $_key in usage_usec) cpu_used=$_value ;; nr_periods) cpu_periods=$_value ;; nr_throttled) cpu_throttled=$_value ;; esac
+}
 
 # Sets $cpu_used in microseconds, $cpu_limit in millicores or 0, $cpu_periods and $cpu_throttled.
 target_cpu() {
   cpu_used='' cpu_limit=0 cpu_periods=0 cpu_throttled=0
   if [ "$_cpu_cgroup" ] || { _controller cpu && _cpu_cgroup=$_folder; }; then
-    while read -r _key _value; do
-      case $_key in usage_usec) cpu_used=$_value ;; nr_periods) cpu_periods=$_value ;; nr_throttled) cpu_throttled=$_value ;; esac
-    done <"$_cpu_cgroup/cpu.stat"
+    _each_field "$_cpu_cgroup/cpu.stat" _note_cpu
     _quota='' _period=''
     read -r _quota _period <"$_cpu_cgroup/cpu.max" ||
       { read -r _quota <"$_cpu_cgroup/cpu.cfs_quota_us" && read -r _period <"$_cpu_cgroup/cpu.cfs_period_us"; }
