@@ -17,7 +17,11 @@ clock() {
   _ms=$((_now * 1000 + 1${_ms}0 - 1000))
 }
 
+# Each step of a walk over processes calls this. The guard in the target has one of its own.
+between_processes() { :; }
+
 inspect() {
+  between_processes
   read -r _stat <"/proc/$1/stat" || return
   _name=${_stat#*\(}
   set -- ${_stat##*) }
@@ -28,6 +32,7 @@ inspect() {
 below() {
   _pids=''
   while [ $# -gt 0 ]; do
+    between_processes
     for _list in "/proc/$1"/task/*/children; do
       _kids=''
       read -r _kids <"$_list"
@@ -64,13 +69,15 @@ find_cgroup() {
 # memory, which Linux ignores, passes on to every child and shows to all.
 find_owner() { _owner=$((1099511627776 + _keeper_born % 262144 * 4194304 + _keeper)); }
 
+find_owned_limits() { _owned_limits=$(grep -l " $((_owner * 1024)) " /proc/[0-9]*/limits); }
+
 # Sets $_in_target. Only the guard looks so often that the same PIDs are the same processes.
 find_in_target() {
   set -- /proc/[0-9]*
   [ "$*" != "$_known_pids" ] || return 0
   _known_pids=${_looks_often:+$*} _in_target=''
-  # shellcheck disable=SC2013
-  for _each in $(grep -l " $((_owner * 1024)) " /proc/[0-9]*/limits); do
+  find_owned_limits
+  for _each in $_owned_limits; do
     _each=${_each#/proc/} _each=${_each%/*}
     # Not the watchdog, its guard or their helpers.
     inspect "$_each" || continue

@@ -43,6 +43,7 @@ fi
 # stop_work RESOURCE USED ALLOWED
 stop_work() {
   # Telling the processes apart takes time, in which they must not grow.
+  [ "$_container" != target ] || freeze_in_target
   members
   _frozen=''
   for _each in $_pids; do among "$_each" "$_core" || _frozen="$_frozen $_each"; done
@@ -56,6 +57,7 @@ stop_work() {
   for _each in $_frozen; do among "$_each" "$_work $_shells" || _rest="$_rest $_each"; done
   kill -CONT $_rest
   halt KILL 0 members
+  [ "$_container" != target ] || thaw_in_target
   _stopped='' _paused='' _overrun=$1
 }
 

@@ -51,6 +51,7 @@ choose_paused() {
 
 # Ctrl-Z may have stopped it since it was chosen, and then it is not ours to continue.
 stop_one() {
+  between_processes
   read -r _ _ _state _ <"/proc/$1/stat" && [ "$_state" != T ] && kill -STOP "$1" && _stopped="$1 $_stopped"
 }
 
