@@ -102,3 +102,11 @@ def test_memory_files_and_cpu_count_against_a_budget_from_the_targets_own_limits
             assert (error.code, "the disk budget" in error.message) == ("over-budget", True), error
             assert session.run(f"rm /{folder}/*", container="target").exit_code == 0
     shop.assert_unharmed()
+
+
+def test_many_small_allocations_are_stopped_though_a_low_cpu_limit_slows_the_guard(cluster, namespace, session_of):
+    shop = Shop.open(cluster, namespace, holds=350, memory="512Mi", cpu="200m")
+    with session_of(shop, in_target=True, image=images.tools) as session:
+        error = failure(session.run, HARMS["many small allocations"], container="target", timeout=120)
+        assert (error.code, "the memory budget" in error.message) == ("over-budget", True), error
+    shop.assert_unharmed()
