@@ -69,7 +69,12 @@ find_cgroup() {
 # memory, which Linux ignores, passes on to every child and shows to all.
 find_owner() { _owner=$((1099511627776 + _keeper_born % 262144 * 4194304 + _keeper)); }
 
-find_owned_limits() { _owned_limits=$(grep -l " $((_owner * 1024)) " /proc/[0-9]*/limits); }
+find_owned_limits() {
+  between_processes
+  _owned_limits=$(grep -l " $((_owner * 1024)) " /proc/[0-9]*/limits)
+  set -- $_owned_limits
+  _owned_count=$#
+}
 
 # Sets $_in_target. Only the guard looks so often that the same PIDs are the same processes.
 find_in_target() {

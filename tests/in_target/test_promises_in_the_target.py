@@ -110,3 +110,9 @@ def test_many_small_allocations_are_stopped_though_a_low_cpu_limit_slows_the_gua
         error = failure(session.run, HARMS["many small allocations"], container="target", timeout=120)
         assert (error.code, "the memory budget" in error.message) == ("over-budget", True), error
     shop.assert_unharmed()
+
+
+def test_work_with_little_room_keeps_to_one_processor(session_of, shop):
+    with session_of(shop, in_target=True, image=images.tools) as session:
+        count = "import os; print(len(os.sched_getaffinity(0)))"
+        assert session.run(["python3", "-c", count], container="target").stdout == b"1\n"

@@ -13,6 +13,7 @@ read_target_cpu() {
   find_in_target
   _value=''
   for _each in $_in_target; do
+    between_processes
     read -r _ran _ <"/proc/$_each/schedstat" || _threaded=1
     _value="$_value $_ran"
   done

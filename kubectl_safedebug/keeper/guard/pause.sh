@@ -6,6 +6,7 @@
 spare_tracer() { if [ "$1" != 0 ] && inspect "$1"; then among "$_group" "$_spared" || _spared="$_spared $_group"; fi; }
 
 find_tracers() {
+  between_processes
   # shellcheck disable=SC2013
   for _each in $(grep -h 'TracerPid:.[1-9]' /proc/[0-9]*/status); do [ "$_each" = TracerPid: ] || spare_tracer "$_each"; done
 }
@@ -95,7 +96,8 @@ resume_work() {
 }
 
 # pin COUNT: sets $_cpus. On many processors work could use up the pod's memory, or its quota, between two looks.
-# The guard joins it there, so that whenever the work gets a turn, so does the guard.
+# The guard joins it there, so that whenever the work gets a turn, so does the guard. Not in the target, where
+# its walks are so long that it would have to wait behind every process of the work.
 pin() {
   [ "$1" != "$_pinned" ] || return
   _pinned=$1 _count=$1 _cpus=''
@@ -117,5 +119,5 @@ pin() {
   for _each in $_processors; do [ $((_count -= 1)) -lt 0 ] || _cpus=$_cpus${_cpus:+,}$_each; done
   if [ "$_count" -ge 0 ] && [ -z "$_was_pinned" ]; then _cpus=-; return; fi
   _was_pinned=1
-  taskset -pc "$_cpus" $$ >/dev/null || _cpus=-
+  if [ "$_container" = target ]; then taskset -c "$_cpus" sleep 0; else taskset -pc "$_cpus" $$ >/dev/null; fi || _cpus=-
 }

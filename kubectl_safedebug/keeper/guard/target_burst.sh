@@ -1,9 +1,10 @@
 # shellcheck shell=sh
-# For the guard in the target: a walk over a hundred processes can take seconds, in which they would fill the pod. So it
-# is interrupted to read the cgroup's sum. If the growth could put us over the budget, our work is frozen and counted.
+# For the guard in the target: a walk over a hundred processes can take seconds, in which they would fill the pod. So
+# each step reads the cgroup's sum. If the growth could put us over the budget, our work is frozen and counted.
+# Freezing sooner does harm: a thaw gives every process a turn before the guard's next.
 # shellcheck disable=SC2034,SC2046,SC2086,SC2154,SC3043
 
-_not_ours='' _burst_steps=0 _freezing='' _frozen_in_target=''
+_not_ours='' _owned_count=0 _freezing='' _frozen_in_target=''
 
 # Sets $_in_target from the last listing, without the watchdog's family, and without reading any process.
 stop_owned() {
@@ -46,14 +47,12 @@ recount_memory() {
 
 # It leaves alone the variables of the walk that it interrupts.
 catch_burst() {
-  { [ "$_allowed" ] && [ "$_target_cgroup" ] && [ -z "$_freezing" ] && [ $(((_burst_steps += 1) % 4)) = 0 ]; } || return
+  # Among few processes the next look comes soon enough, and it disturbs neither job control nor a tracer.
+  { [ "$_owned_count" -gt 16 ] && [ "$_allowed" ] && [ "$_target_cgroup" ] && [ -z "$_freezing" ]; } || return
   local _held _shared _dirty _key _value _second _each _pids _list _kids _in_target
   read_memory "$_target_cgroup" || return
   _held=$((_held - ${_not_ours:-$_held}))
   { [ "$_held" -gt "$_allowed" ] && [ "$_held" -gt "$_memory_spared" ]; } || return
-  # Among few processes the next look comes soon enough, and it disturbs neither job control nor a tracer.
-  set -- $_owned_limits
-  [ $# -gt 16 ] || return
   freeze_in_target
   set -- $(recount_memory)
   [ $# != 3 ] || _not_ours=$1 _memory_spared=$2 _overrun=$3
