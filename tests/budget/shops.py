@@ -9,7 +9,10 @@ IDENTITY = RESTRICTED | {"runAsGroup": 10001}
 
 HARMS = {
     "one large allocation": "dd if=/dev/zero of=/dev/null bs=250M count=1",
-    "many small allocations": "for i in $(seq 40); do dd if=/dev/zero bs=8M count=1 | sleep 600 & done; wait",
+    # Without fullblock a pause cuts each read short, and the sum may never reach the budget.
+    "many small allocations": (
+        "for i in $(seq 40); do dd if=/dev/zero bs=8M count=1 iflag=fullblock | sleep 600 & done; wait"
+    ),
     "a full disk": "for i in $(seq 20); do dd if=/dev/zero of=/tmp/$i bs=1M count=10; done; sleep 600",
     "a flooded log": "yes $(printf %0999d 0) | head -c 200000000; sleep 600",
     "busy loops": "for i in 1 2 3 4; do while :; do :; done & done; wait",

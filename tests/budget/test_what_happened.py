@@ -19,7 +19,7 @@ def test_its_own_leak_is_told_with_the_way_to_its_last_log(cli, open_shop):
 
 def test_a_kill_that_may_have_been_our_doing_is_called_so(cli, open_shop):
     shop = open_shop(holds=180, memory="256Mi")
-    line = "for i in $(seq 30); do dd if=/dev/zero bs=8M count=1 | sleep 600 & sleep 0.2; done; wait"
+    line = "for i in $(seq 30); do dd if=/dev/zero bs=8M count=1 iflag=fullblock | sleep 600 & sleep 0.2; done; wait"
     done = cli.run(*shop.arguments, "--max-memory=none", "--force", "--", "sh", "-c", line)
     assert done.pod["application"] == {"restarts": 1, "reason": "OOMKilled"}, done
     assert "may have been our doing" in done.err

@@ -116,7 +116,7 @@ def test_files_are_walked_after_the_work_has_run_and_not_after_our_own_cpu_time(
 
 
 def test_with_no_cgroup_to_read_processes_are_summed_and_the_cpu_is_called_unheld(stand_in):
-    line = "for i in 1 2 3 4; do dd if=/dev/zero bs=8M count=1 | sleep 600 & done; wait"
+    line = "for i in 1 2 3 4; do dd if=/dev/zero bs=8M count=1 iflag=fullblock | sleep 600 & done; wait"
     keeper, budget = guarded(stand_in, None, replace(FOLLOWS, memory_max=20 * MIB, cpu_max=100), line)
     assert (budget[0], budget[2], budget[8]) == (str(20 * 1024), "-", "cpu")
     assert keeper.hear_of("over")[::2] == ["memory", str(20 * 1024)]
