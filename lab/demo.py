@@ -12,7 +12,7 @@ from pathlib import Path
 
 from lab.sample import MEMORY_LIMIT, image, main_job, sample_pod
 
-GREEDY = "for i in $(seq 60); do dd if=/dev/zero bs=8M count=1 | sleep 600 & done; wait"
+GREEDY = "for i in $(seq 60); do dd if=/dev/zero bs=8M count=1 iflag=fullblock | sleep 600 & done; wait"
 
 
 def show_and_run(pieces: list[list[str]], environment: dict[str, str], folder: str) -> int:

@@ -119,5 +119,6 @@ pin() {
   for _each in $_processors; do [ $((_count -= 1)) -lt 0 ] || _cpus=$_cpus${_cpus:+,}$_each; done
   if [ "$_count" -ge 0 ] && [ -z "$_was_pinned" ]; then _cpus=-; return; fi
   _was_pinned=1
+  # Either call shows whether the work can be pinned there.
   if [ "$_container" = target ]; then taskset -c "$_cpus" sleep 0; else taskset -pc "$_cpus" $$ >/dev/null; fi || _cpus=-
 }
