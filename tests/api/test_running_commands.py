@@ -52,7 +52,8 @@ def test_its_timeout_or_the_end_of_its_block_ends_it(session):
     assert raised.value.code == "command-timeout"
     with session.start("echo up; sleep 98762") as running:
         running.stdout.readline()
-    assert b"9876" not in session.run(["ps"]).stdout
+    processes = session.run(["ps"]).stdout
+    assert b"echo 98761" not in processes and b"sleep 98762" not in processes
 
 
 def test_text_is_taken_as_input(session):

@@ -19,8 +19,8 @@ def test_the_documented_example_prints_nothing_and_installs_no_handler(session_o
         assert session.run(["cat"], input=b"\0\xff").stdout == b"\0\xff"
         assert session.run(["test", "-e", "/tmp/up"], container="side").exit_code == 0
         child = session.spawn("sh")
-        child.sendline("echo $((6 * 7)) | tee /tmp/dump")
-        child.expect("42")
+        child.sendline("echo $((6 * 7)) >/tmp/dump; echo written=$?")
+        child.expect("written=0")
         session.push(f"{tmp_path}/probe:/tmp/probe")
         assert session.run(["cat", "/tmp/probe"]).stdout == b"pushed"
         (file,) = session.collect("/tmp/dump", to=tmp_path / "out")
@@ -53,7 +53,7 @@ def test_a_timeout_ends_the_command_and_the_session_goes_on(session_of, shared_p
         with pytest.raises(safedebug.DeadlineExceeded) as raised:
             session.run("sleep 4321; true", timeout=2)
         assert raised.value.code == "command-timeout"
-        assert b"4321" not in session.run(["ps"]).stdout
+        assert b"sleep 4321" not in session.run(["ps"]).stdout
 
 
 def test_an_exception_or_a_cancellation_still_stops_the_containers(session_of, pod):

@@ -98,8 +98,8 @@ def test_a_terminal_has_its_size_its_resizes_and_every_key(cli, shared_pod, crea
     child.sendline("stty size")
     child.expect("31 111")
     child.setwinsize(40, 90)
-    child.sendline('until [ "$(stty size)" = "40 90" ]; do sleep 0.1; done; echo $((6 * 7))x; sleep 600')
-    child.expect("42x")
+    child.sendline('until [ "$(stty size)" = "40 90" ]; do sleep 0.1; done; (echo job=$((6 * 7)); sleep 600)')
+    child.expect("job=42")
     child.sendintr()
     child.expect(r"[#$] ")
     # These two would detach `kubectl attach`.

@@ -60,8 +60,8 @@ def test_a_capture_ends_by_itself_and_is_summed_up(recipe, make_pod, read_by_tcp
 
 
 def test_a_filter_is_never_shell_text_and_a_missing_tcpdump_is_named(recipe, web):
-    done = recipe(web, "capture", "--param", "filter=\"; echo $((6*7))x >&2; '`id`")
-    assert done.code == 1 and "tcpdump: " in done.err and "42x" not in done.err, done
+    done = recipe(web, "capture", "--param", "filter=\"; echo ran=$((6*7)) >&2; '`id`")
+    assert done.code == 1 and "tcpdump: " in done.err and "ran=42" not in done.err, done
     assert not any(done.folder.iterdir())
     done = recipe(web, "capture", image=images.busybox)
     assert done.error_code == "missing-tool" and "lacks tcpdump" in done.err, done
