@@ -65,6 +65,8 @@ def test_a_direct_containers_many_short_lines_are_not_called_incomplete_once_its
     wait_until(lambda: running.so_far().out == "first\n", "the first line")
     running.process.stdin.write(b"\n")
     running.process.stdin.flush()
+    # containerd drops what it has not copied soon after the end, so the command stays until all is here.
+    wait_until(lambda: running.so_far().out.count("y\n") == 300000, "every line", 120)
     start = f"{pod.path}/log?container=ours&limitBytes=5"
     wait_until(lambda: pod.cluster.request("GET", start).data != b"first", "the kubelet to rotate the log")
     done = running.finish(b"\n")
