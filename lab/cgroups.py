@@ -8,6 +8,8 @@ from lab.settings import Lab, LabError
 
 _MOUNT = Path("/sys/fs/cgroup")
 _KUBELET_CONTROLLERS = {"cpu", "cpuset", "hugetlb", "memory", "pids"}
+# Eight times the default. With less, busy tests keep a pod from reaching its CPU limit.
+_CPU_WEIGHTS = {"cpu.shares": 8 * 1024, "cpu.weight": 8 * 100}
 
 
 def name(lab: Lab) -> str:
@@ -24,6 +26,9 @@ def create(lab: Lab) -> None:
             if group.parent.name == "cpuset":  # A new version 1 cpuset holds no CPU and no memory.
                 for setting in ("cpuset.cpus", "cpuset.mems"):
                     (group / setting).write_text((group.parent / setting).read_text())
+            for setting, weight in _CPU_WEIGHTS.items():
+                if (group / setting).exists():
+                    (group / setting).write_text(str(weight))
     except OSError as error:
         raise LabError(
             f"Cannot make a control group under {_MOUNT}: {error.strerror}.\n"

@@ -103,10 +103,13 @@ root = "{lab.state}/containerd"
 
 
 def _start_programs(lab: Lab) -> None:
+    # Go's default spends a good part of the API server's time on collecting garbage.
+    environment = os.environ | {"PATH": lab.search_path, "GOGC": "400"}
+
     def start(line: str) -> None:
         command = line.split()
         with open(lab.state / "log" / f"{command[0]}.log", "ab") as log:
-            subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | {"PATH": lab.search_path})
+            subprocess.Popen(command, stdout=log, stderr=log, env=environment)
 
     start("containerd --config containerd.toml")
     start("etcd --data-dir /run/etcd")
