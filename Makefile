@@ -2,7 +2,7 @@
 # To use a cluster of yours instead, name it: SAFEDEBUG_TEST_KUBECONFIG=FILE make test (see docs/development.md).
 
 PYTHON ?= python3
-WORKERS ?= 4
+WORKERS ?= 5
 OLDEST_KUBERNETES := 1.25
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
@@ -13,7 +13,7 @@ WITH_CLUSTER := $(if $(SAFEDEBUG_TEST_KUBECONFIG),,$(BIN)/python -m lab run --)
 PYTEST_WORDS := pytest -q -n $(WORKERS) --dist worksteal
 PYTEST := $(BIN)/python -m $(PYTEST_WORDS)
 
-.PHONY: demo check test coverage lint test-newest test-oldest test-runtimes bench soak soak-bugs krew picture
+.PHONY: demo check test coverage lint prepare-lab test-newest test-oldest test-runtimes bench soak soak-bugs krew picture
 
 demo: .venv/installed
 	@$(WITH_CLUSTER) $(BIN)/python -m lab.demo
@@ -22,7 +22,13 @@ demo: .venv/installed
 check: lint
 	SAFEDEBUG_TEST_KUBECONFIG= $(PYTEST) -m 'not equipped'
 
-test: lint test-oldest test-runtimes test-newest
+# The linters and the lab's first build keep one processor busy each.
+test: .venv/installed
+	$(MAKE) -j2 lint prepare-lab
+	$(MAKE) -j1 test-oldest test-runtimes test-newest
+
+prepare-lab: .venv/installed
+	$(if $(SAFEDEBUG_TEST_KUBECONFIG),,$(BIN)/python -m lab prepare)
 
 # The report is printed after a failed test too. TESTS=tests/e2e narrows the run.
 coverage: .venv/installed

@@ -4,6 +4,7 @@
     eval "$(python -m lab up)"         start a cluster that stays, or reuse it; sets the variables
     python -m lab in COMMAND...        run COMMAND inside its node (ctr, ps)
     python -m lab down                 stop it and delete its state
+    python -m lab prepare              fetch its programs and build its images, as its first start would
     python -m lab images FOLDER        write the test images, for `kind load image-archive`
 
 etcd, the control plane, the kubelet and containerd run as plain processes in private network, mount and PID
@@ -82,6 +83,10 @@ def main(arguments: list[str]) -> int:
             cluster.down(lab)
         case ["in", *command] if command:
             cluster.enter(lab, command)
+        case ["prepare"]:
+            tools.check_machine(lab)
+            tools.install(lab)
+            image_files(lab)
         case ["images", folder]:
             Path(folder).mkdir(parents=True, exist_ok=True)
             for path in image_files(lab):
