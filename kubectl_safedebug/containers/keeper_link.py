@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from kubectl_safedebug.base.deadline import Cancellation, Deadline, backoff
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError
-from kubectl_safedebug.base.process import STDOUT
+from kubectl_safedebug.base.process import STDERR, STDOUT
 from kubectl_safedebug.keeper.messages import Allowance, KeeperState
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
@@ -20,6 +20,8 @@ from kubectl_safedebug.plan.status import kubelet
 _KEPT_OUTPUT = 4096
 _REPEAT_GREETING = 0.25
 _SLOW_VERBS = ("check", "end", "flush", "stop")
+_CLOSING_LINES = 1024
+_CLOSING_WORDS = (b"safedebug: file - ", b"safedebug: left - ", b"safedebug: stopped - ")
 _SHORT_LEASE = 90
 """Under this, the stream's own pings would notice a dead peer too late. Answered heartbeats then do, in the log."""
 
@@ -48,6 +50,8 @@ class KeeperLink:
         """That command's exit code."""
         self.last_word = ""
         self.over = False
+        self.cuts = 0
+        """How often the line ended before the last word."""
         self._trouble = ""
         """Why the last try to reconnect failed."""
         self.has_company = False
@@ -108,6 +112,12 @@ class KeeperLink:
         if not self._send(self._stream, line):
             with self._changed:
                 self._untold.append(line)
+
+    def read_end_from_log(self, deadline: Deadline) -> None:
+        """What a keeper that has ended said of its leftovers, if we may read its log."""
+        log = pods.log_tail(self._client, self._pod, self._name, deadline, lines=_CLOSING_LINES)
+        self._partial_line = b""
+        self._hear(STDERR, b"".join(line + b"\n" for line in log.split(b"\n") if line.startswith(_CLOSING_WORDS)))
 
     def close(self) -> None:
         self._closing.cancel()
@@ -180,6 +190,7 @@ class KeeperLink:
                 with suppress(SafedebugError):
                     self._listen(stream)
                 self._stream = None
+                self.cuts += not self.last_word
                 stream.close()
                 stream = self._reconnect()
         finally:

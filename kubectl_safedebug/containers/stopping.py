@@ -22,6 +22,7 @@ def stop_keeper(container: LiveContainer, deadline: Deadline, notify: Notify) ->
     """The keeper confirms with its last word, so there is no wait for the pod's status."""
     if not container.link:
         return
+    cuts = container.link.cuts
     # With no answer the line is made anew, and there must be time left to use it.
     for attempt in (deadline.within(min(deadline.remaining() / 2, _FIRST_STOP_SECONDS)), deadline):
         try:
@@ -30,6 +31,9 @@ def stop_keeper(container: LiveContainer, deadline: Deadline, notify: Notify) ->
         except DeadlineExceeded:
             if attempt is deadline:
                 raise
+    # containerd may end an attach at the end of stdout, before it has copied the rest of stderr.
+    if container.link.cuts > cuts:
+        container.link.read_end_from_log(deadline)
     left = container.link.state
     warn_of_survivors(container, left.survivors, notify)
     if left.zombies:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.budget.shops import IDENTITY
+from tests.support import faults
 from tests.support.cluster import images
 from tests.support.pods import idler
 from tests.support.waiting import wait_until
@@ -102,6 +103,16 @@ def test_a_file_that_the_command_leaves_in_dev_shm_is_named(cli, limited):
     done = cli.run(*limited.arguments, "--", "dd", "if=/dev/zero", "of=/dev/shm/forgotten", "bs=1M", "count=2")
     limited.python("import os; os.remove('/dev/shm/forgotten')")
     assert "Left in the pod's memory" in done.err and "/dev/shm/forgotten" in done.err, done
+
+
+def test_what_is_left_is_named_though_the_attach_ends_before_the_keeper_has_said_it(cli, proxy, limited):
+    (cli.folder / "probe").write_text("pushed")
+    proxy.inject(faults.cut_before(b"/dev/shm/probe"), "attach", times=100)
+    words = "--push", "probe:/dev/shm/", "--", "sh", "-c", "echo more >>/dev/shm/probe"
+    done = cli.run(*limited.arguments, *words, kubeconfig=proxy.kubeconfig)
+    limited.python("import os; os.remove('/dev/shm/probe')")
+    assert done.code == 0 and "until someone removes them: /dev/shm/probe" in done.err, done
+    assert "may still be" not in done.err, done
 
 
 def test_where_a_push_may_go(cli, open_shop):

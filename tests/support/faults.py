@@ -167,6 +167,15 @@ def cut_after_bytes(count, *, upwards=False):
     return fault
 
 
+def cut_before(marker):
+    async def watching(data):
+        if marker in data:
+            raise ConnectionError
+        return data
+
+    return lambda exchange: exchange.forward(down=watching)
+
+
 def close_politely_after(marker):
     """A proper close frame in place of the rest of the stream, as a balancer sends when it restarts."""
 
