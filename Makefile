@@ -2,7 +2,7 @@
 # To use a cluster of yours instead, name it: SAFEDEBUG_TEST_KUBECONFIG=FILE make test (see docs/development.md).
 
 PYTHON ?= python3
-WORKERS ?= 5
+WORKERS ?= 4
 OLDEST_KUBERNETES := 1.25
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)

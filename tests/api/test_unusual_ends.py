@@ -48,7 +48,7 @@ def test_a_command_gives_up_on_an_outage_within_the_timeout(session_of, shared_p
 
 
 def test_a_guests_copy_leaves_no_hold_behind(cli, pod):
-    owner = cli.start(*pod.arguments, "--lease=4", "--", "sh", "-c", "echo begun; sleep 600")
+    owner = cli.start(*pod.arguments, "--lease=8", "--", "sh", "-c", "echo begun; sleep 600")
     owner.wait_for("begun")
     guest = cli.run("resume", *pod.arguments, "--collect", "/etc/passwd", "--collect-to", "out", "--stdin=false")
     assert guest.code == 0 and "Another client" in guest.err and (cli.folder / "out/debug/etc/passwd").exists()

@@ -91,7 +91,7 @@ def test_pushes_to_dev_shm_go_unless_they_were_changed(cli, free):
 def test_pushes_to_dev_shm_go_after_the_lease_too(cli, limited):
     (cli.folder / "probe").write_text("pushed")
     run = cli.start(
-        *limited.arguments, "--lease=4", "--push", "probe:/dev/shm/", "--", "sh", "-c", "ls /dev/shm; sleep 600"
+        *limited.arguments, "--lease=8", "--push", "probe:/dev/shm/", "--", "sh", "-c", "ls /dev/shm; sleep 600"
     )
     run.wait_for("probe\n")
     run.process.kill()

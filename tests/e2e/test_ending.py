@@ -46,7 +46,7 @@ def test_a_signal_stops_everything_and_leaves_the_application_no_zombie(cli, car
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_killed_or_frozen_client_costs_only_the_lease(cli, careless_pod, number):
     pod = careless_pod
-    run = cli.start(*pod.arguments, "--lease", "5", *SIDECAR, *BUSY)
+    run = cli.start(*pod.arguments, "--lease", "8", *SIDECAR, *BUSY)
     run.wait_for("begun")
     run.process.send_signal(number)
     pod.wait_all_ended(30)
@@ -60,7 +60,7 @@ def test_a_killed_or_frozen_client_costs_only_the_lease(cli, careless_pod, numbe
 
 
 def test_a_live_client_outlasts_its_lease(cli, pod):
-    assert cli.run(*pod.arguments, "--lease", "4", "--", "sleep", "9").code == 0
+    assert cli.run(*pod.arguments, "--lease", "8", "--", "sleep", "17").code == 0
 
 
 def test_the_ttl_is_warned_of_and_ends_the_run_with_124(cli, pod):

@@ -21,9 +21,9 @@ def keep(cli, pod, *words):
 
 def test_a_kept_debug_session_outlives_its_lease_and_is_listed_resumed_and_stopped(cli, pod):
     pod.append(idler("theirs"))
-    words = ("--lease", "3", "--ttl", "1h", "--sidecar", f"side={images.busybox}")
+    words = ("--lease", "8", "--ttl", "1h", "--sidecar", f"side={images.busybox}")
     session = keep(cli, pod, *words, "--", "sh", "-c", "echo kept >/tmp/note")
-    time.sleep(5)
+    time.sleep(10)
 
     ours, theirs = sessions(cli, "-n", pod.namespace)
     assert (ours["session"], ours["state"], theirs["ours"]) == (session, "running", False)

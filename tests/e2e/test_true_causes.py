@@ -18,7 +18,7 @@ NO_KUBELET = faults.answer(500, "error dialing backend: dial tcp 192.0.2.7:10250
 @pytest.mark.parametrize("moment", ["running its ready command", "begun"])
 def test_a_client_that_slept_past_the_lease_blames_no_sidecar(cli, pod, moment):
     ready = ("--sidecar-ready", "side=true" if moment == "begun" else "side=false")
-    run = cli.start(*pod.arguments, "--lease=5", *SIDECAR, *ready, *WANTED, "--", "sh", "-c", "echo begun; sleep 600")
+    run = cli.start(*pod.arguments, "--lease=8", *SIDECAR, *ready, *WANTED, "--", "sh", "-c", "echo begun; sleep 600")
     run.wait_for(moment)
     run.process.send_signal(signal.SIGSTOP)
     pod.wait_all_ended()

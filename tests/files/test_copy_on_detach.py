@@ -156,7 +156,7 @@ def test_a_large_file_gets_through_a_connection_that_is_cut_again_and_again(cli,
 def test_a_copy_that_fails_stays_held_and_the_printed_command_finishes_it(cli, shared_pod, tmp_path, out):
     # Found out only at the end: the folder is fine, but what should become its `debug` is a file.
     plant(out, {"debug": b"in the way"})
-    failed = cli.run(*shared_pod.arguments, *DUMP, "--lease=5s", "--", "sh", "-c", "echo heap >/tmp/dump")
+    failed = cli.run(*shared_pod.arguments, *DUMP, "--lease=8s", "--", "sh", "-c", "echo heap >/tmp/dump")
     assert (failed.code, failed.error_code, failed.pod["exit_code"]) == (125, "local-write", 0), failed
     (out / "debug").unlink()
     done = cli.run(*shlex.split(re.findall(r"kubectl safedebug (resume .*)", failed.err)[0]))
@@ -171,12 +171,12 @@ def test_a_client_that_dies_in_the_final_copy_does_not_cost_the_files(cli, proxy
         return data
 
     proxy.inject(lambda exchange: exchange.forward(kill_the_client_in_mid_file), "exec", times=1000)
-    running = cli.start(*shared_pod.arguments, *DUMP, "--lease=5s", *LARGE_DUMP, kubeconfig=proxy.kubeconfig)
+    running = cli.start(*shared_pod.arguments, *DUMP, "--lease=8s", *LARGE_DUMP, kubeconfig=proxy.kubeconfig)
     killed = running.finish()
     assert (killed.code, (out / "debug/tmp/dump").exists()) == (-signal.SIGKILL, False), killed
     container = shared_pod.ephemeral_names()[-1]
     # Twice the lease passes in the container itself, which would have ended had it not been held.
-    shared_pod.exec("sleep", "10", container=container)
+    shared_pod.exec("sleep", "16", container=container)
     done = cli.run("resume", *shared_pod.arguments, "--session", container.rpartition("-")[2], *DUMP, "--", "true")
     assert (done.code, sha256(out / "debug/tmp/dump")) == (0, killed.out.split()[0]), done
     shared_pod.wait_state(container, "terminated")

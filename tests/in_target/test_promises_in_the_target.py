@@ -45,7 +45,7 @@ def shop(cluster, module_namespace):
 
 def test_daemons_end_after_kill_9_of_the_client(cli, shop):
     line = f"{DAEMONS}; echo started; sleep 602"
-    running = cli.start(*shop.arguments, "--in-target", "--image", images.tools, "--lease=4s", "--", "sh", "-c", line)
+    running = cli.start(*shop.arguments, "--in-target", "--image", images.tools, "--lease=8s", "--", "sh", "-c", line)
     running.wait_for("started")
     assert "(tail)" in ours_in(shop)
     running.process.kill()

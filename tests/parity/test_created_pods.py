@@ -145,7 +145,7 @@ def test_after_kill_9_our_container_ends_for_good_list_shows_the_pod_and_stop_de
 ):
     target = [make_pod(wait=False).name, "--copy-to", "copy"] if kind == "copy" else [f"node/{node}"]
     running = cli.start(
-        *target, "-n", namespace, "-c", "ours", "--lease", "5s", "--", "sh", "-c", "echo up-$?; sleep 600"
+        *target, "-n", namespace, "-c", "ours", "--lease", "8s", "--", "sh", "-c", "echo up-$?; sleep 600"
     )
     running.wait_for("up-0")
     running.process.send_signal(signal.SIGKILL)

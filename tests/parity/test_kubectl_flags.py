@@ -80,11 +80,11 @@ def test_arguments_only_passes_the_words_unchanged_to_the_images_entrypoint(cli,
 
 def test_attach_false_returns_while_the_command_runs_and_says_how_to_see_its_output(cluster, cli, web):
     line = "echo early; until [ -e /tmp/go ]; do sleep 0.1; done; echo late; exit 6"
-    done = cli.run(*web.arguments, "--attach=false", "--lease=4s", "--", "sh", "-c", line)
+    done = cli.run(*web.arguments, "--attach=false", "--lease=8s", "--", "sh", "-c", line)
     assert (done.code, done.out, done.pod["exit_code"]) == (0, "", None), done
     name = debug_name(done)
     # Longer than the lease, which must not count here.
-    web.exec("sh", "-c", "sleep 5; touch /tmp/go", container=name)
+    web.exec("sh", "-c", "sleep 9; touch /tmp/go", container=name)
     web.wait_state(name, "terminated")
     assert web.statuses()[name]["state"]["terminated"]["exitCode"] == 6
     words = shlex.split(re.search(r"kubectl (.*logs.*)", done.err)[1])
