@@ -8,7 +8,7 @@ from lab.settings import Lab, LabError
 
 _MOUNT = Path("/sys/fs/cgroup")
 _KUBELET_CONTROLLERS = {"cpu", "cpuset", "hugetlb", "memory", "pids"}
-# Eight times the default. With less, busy tests keep a pod from reaching its CPU limit.
+# At the default weight, busy tests keep a pod from reaching its CPU limit.
 _CPU_WEIGHTS = {"cpu.shares": 8 * 1024, "cpu.weight": 8 * 100}
 
 
