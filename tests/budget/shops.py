@@ -1,5 +1,8 @@
 """An application with limits, and the commands that harm it. The benchmark uses these too."""
 
+import json
+from typing import NamedTuple
+
 from tests.support.cluster import images, unique
 from tests.support.pods import RESTRICTED, LivePod
 from tests.support.waiting import wait_until
@@ -35,6 +38,22 @@ while True:
         client.sendall(b"HTTP/1.0 200 OK\\r\\n\\r\\nserving")
 """
 
+_LIST_PROCESSES = """
+import contextlib, json, pathlib
+for folder in pathlib.Path("/proc").glob("[0-9]*"):
+    # A process may end between the listing and the reading.
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        name, _, rest = (folder / "stat").read_text().partition("(")[2].rpartition(")")
+        print(json.dumps([int(folder.name), name, rest.split()[0], (folder / "cmdline").read_text()]))
+"""
+
+
+class Process(NamedTuple):
+    pid: int
+    name: str
+    state: str
+    command_line: str
+
 
 class Shop(LivePod):
     """It meets `restricted`, holds so many MB, reaps no orphans, and serves on port 8080."""
@@ -65,6 +84,10 @@ class Shop(LivePod):
     def python(self, program):
         """Runs it in the application's container."""
         return self.exec("/bin/python3", "-c", program).stdout.strip()
+
+    def processes(self):
+        """Those that the application's container sees, with the one that lists them."""
+        return [Process(*json.loads(line)) for line in self.python(_LIST_PROCESSES).splitlines()]
 
     def names_in(self, folder):
         return self.python(f"import os; print(*sorted(os.listdir({folder!r})))").split()

@@ -10,12 +10,13 @@ from tests.support.cluster import images
 from tests.support.pods import idler
 from tests.support.waiting import wait_until
 
-PROCESSES = """import glob
-print(*sorted(open(path).read().split()[2] for path in glob.glob('/proc/[0-9]*/stat') if path != '/proc/1/stat'))"""
+
+def states(shop):
+    return sorted(each.state for each in shop.processes() if each.pid != 1)
 
 
 def zombies(shop):
-    return shop.python(PROCESSES).split().count("Z")
+    return states(shop).count("Z")
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +67,7 @@ def test_background_processes_are_ended_and_leave_no_zombie(cli, free, limited, 
     done = cli.run(*shop.arguments, "--image", getattr(images, image), "--", "sh", "-c", line)
     assert (done.code, done.out, "zombie" in done.err) == (3, "done\n", False), done
     shop.wait_all_ended()
-    assert sorted(shop.python(PROCESSES).split()) == ["R"] + ["Z"] * before
+    assert states(shop) == ["R"] + ["Z"] * before
 
 
 def test_zombies_that_cannot_be_avoided_are_counted(cli, free):

@@ -7,19 +7,22 @@ from tests.support.cluster import images
 from tests.support.errors import failure
 from tests.support.waiting import wait_until
 
-_RUNNING = (
-    "import glob; stats = [open(each).read() for each in glob.glob('/proc/[0-9]*/stat')]; "
-    "print(*[each.split()[1] for each in stats if each.rpartition(')')[2].split()[0] != 'Z'])"
-)
 DAEMONS = (
     "setsid sleep 601 >/dev/null 2>&1 & "
     "(trap '' TERM HUP; env -i PATH=$PATH setsid tail -f /dev/null >/dev/null 2>&1 &); "
     "until grep -qsx tail /proc/[0-9]*/comm; do sleep 0.1; done"
 )
+STOP_THEN_KILL = """
+import contextlib, os, signal
+for number in signal.SIGSTOP, signal.SIGKILL:
+    for pid in {pids}:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+"""
 
 
 def ours_in(shop):
-    return [name for name in shop.python(_RUNNING).split() if name != "(python3)"]
+    return [each.name for each in shop.processes() if each.state != "Z" and each.name != "python3"]
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +50,7 @@ def test_daemons_end_after_kill_9_of_the_client(cli, shop):
     line = f"{DAEMONS}; echo started; sleep 602"
     running = cli.start(*shop.arguments, "--in-target", "--image", images.tools, "--lease=8s", "--", "sh", "-c", line)
     running.wait_for("started")
-    assert "(tail)" in ours_in(shop)
+    assert "tail" in ours_in(shop)
     running.process.kill()
     wait_until(lambda: not ours_in(shop), lambda: f"the end of {ours_in(shop)}")
     shop.assert_unharmed()
@@ -56,13 +59,10 @@ def test_daemons_end_after_kill_9_of_the_client(cli, shop):
 def test_daemons_end_when_the_keeper_itself_is_killed(session_of, shop):
     with session_of(shop, in_target=True) as session:
         session.run(DAEMONS, container="target")
-        assert "(tail)" in ours_in(shop)
-        shop.python(
-            "import glob, os\n"
-            "names = [each for each in glob.glob('/proc/[0-9]*/cmdline') if 'g-' + 'keeper' in open(each).read()]\n"
-            "for each in names: os.kill(int(each.split('/')[2]), 19)\n"
-            "for each in names: os.kill(int(each.split('/')[2]), 9)"
-        )
+        assert "tail" in ours_in(shop)
+        keeper = [each.pid for each in shop.processes() if "safedebug-keeper" in each.command_line]
+        assert keeper
+        shop.python(STOP_THEN_KILL.format(pids=keeper))
         wait_until(lambda: not ours_in(shop), lambda: f"the end of {ours_in(shop)}")
     shop.assert_unharmed()
 
