@@ -26,18 +26,18 @@ def supervise(arguments: Arguments) -> int:
     _fill_closed_descriptors()
     screen, report, cancellation = Screen(), Report(str(arguments.values.get("report", "")) or None), Cancellation()
     news: queue.SimpleQueue[int] = queue.SimpleQueue()
-    code, error = FAILED, None
+    result: tuple[int, SafedebugError | None] = FAILED, None
 
     def work() -> None:
-        nonlocal code, error
+        nonlocal result
         try:
-            code = _carry_out(arguments, screen, report, cancellation)
+            result = _carry_out(arguments, screen, report, cancellation), None
         except Exception as caught:
             from kubectl_safedebug.cli.guesses import add_guess
 
             add_guess(caught, arguments)
-            error = screen.failure(caught)
-            code = error.exit_code
+            failure = screen.failure(caught)
+            result = failure.exit_code, failure
         finally:
             news.put(_FINISHED)
 
@@ -47,7 +47,10 @@ def supervise(arguments: Arguments) -> int:
             signal.signal(number, lambda number, _: news.put(number))
     signals.release()
     threading.Thread(target=work, name="work", daemon=True).start()
-    if ended_by := _await_end(news, screen, report, cancellation):
+    ended_by = _await_end(news, screen, report, cancellation)
+    # Read once: work that we no longer wait for may still end while the report is written.
+    code, error = result
+    if ended_by:
         code, error = 128 + ended_by, error or Cancelled()
     terminal.restore()
     try:

@@ -1,5 +1,8 @@
 """Nothing is left running, and an end that is not the command's says what it was."""
 
+import fcntl
+import json
+import os
 import signal
 from contextlib import closing
 
@@ -111,6 +114,23 @@ def test_a_second_ctrl_c_leaves_at_once_with_a_report(cli, pod):
     done = run.finish()
     assert (done.code, len(done.pod["containers"]), done.pod["files"]) == (130, 2, [])
     assert "Left without cleaning up" in done.err
+
+
+def test_work_that_ends_after_a_second_ctrl_c_does_not_change_the_exit_code(cli, pod):
+    # A full pipe holds the report back until the work has ended.
+    os.mkfifo(path := cli.folder / "report")
+    with open(path, "r+b", buffering=0) as pipe:
+        filled = pipe.write(bytes(fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ)))
+        line = "trap '' INT; echo begun; until [ -e /tmp/go ]; do sleep 0.1; done"
+        run = cli.start(*pod.arguments, "--report", path, "--", "sh", "-c", line)
+        run.wait_for("begun")
+        for answer in ("Ctrl-C again", "Left without cleaning up"):
+            run.process.send_signal(signal.SIGINT)
+            run.wait_for(answer)
+        pod.exec("touch", "/tmp/go", container=pod.ephemeral_names()[0], check=False)
+        pod.wait_all_ended()
+        pipe.read(filled)
+        assert (run.finish().code, json.loads(pipe.read(filled))["exit_code"]) == (130, 130)
 
 
 @pytest.mark.streams
