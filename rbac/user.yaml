@@ -10,7 +10,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/ephemeralcontainers]
     verbs: [patch]
-  # As for `kubectl exec`. With `get` too, streams are websockets and need no kubectl process.
+  # As for `kubectl exec`. With `get` too, streams are websockets, and otherwise SPDY.
   - apiGroups: [""]
     resources: [pods/attach, pods/exec]
     verbs: [create]

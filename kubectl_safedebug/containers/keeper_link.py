@@ -14,7 +14,9 @@ from kubectl_safedebug.base.process import STDERR, STDOUT
 from kubectl_safedebug.keeper.messages import Allowance, KeeperState
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
-from kubectl_safedebug.kube.streams.stream import Stream, open_attach
+from kubectl_safedebug.kube.streams.handshake import StreamRequest
+from kubectl_safedebug.kube.streams.opening import open_stream
+from kubectl_safedebug.kube.streams.stream import Stream
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.plan.status import kubelet
 
@@ -169,9 +171,7 @@ class KeeperLink:
         self, verb: str, argument: str, deadline: Deadline, stream: Stream | None = None
     ) -> tuple[Stream, list[str]]:
         """An attach is accepted before it is wired up, so only an answer proves the line."""
-        stream = stream or open_attach(
-            self._client, self._pod.namespace, self._pod.name, self._name, deadline, stdin=True, tty=False
-        )
+        stream = stream or open_stream(self._client, StreamRequest.of(self._pod, self._name), deadline)
         token, line = self._line(verb, argument)
         self._partial_line = b""
         with self._changed:

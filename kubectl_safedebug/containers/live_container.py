@@ -20,7 +20,9 @@ from kubectl_safedebug.keeper.program import keeper_line
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError
-from kubectl_safedebug.kube.streams.stream import Stream, open_exec
+from kubectl_safedebug.kube.streams.handshake import StreamRequest
+from kubectl_safedebug.kube.streams.opening import open_stream
+from kubectl_safedebug.kube.streams.stream import Stream
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.plan.limits.budget import ContainerBudget, over_budget
 from kubectl_safedebug.plan.status import kubelet
@@ -300,7 +302,7 @@ class LiveContainer:
             process.close()
             raise
         stream, nonce = opened
-        stream.silence.provoke = partial(self._provoke, provoking(wrapper, nonce, entry), entry)
+        stream.provoke = partial(self._provoke, provoking(wrapper, nonce, entry), entry)
         return process
 
     def _provoke(self, command: Sequence[str], entry: Entry | None, deadline: Deadline) -> bool:
@@ -323,7 +325,7 @@ class LiveContainer:
     ) -> Stream:
         pod, container = self.pod, entry.container if entry else self.name
         words = [*launcher(pod.container(container) or {}), *command]
-        return open_exec(self._client, pod.namespace, pod.name, container, words, deadline, stdin=stdin, tty=tty)
+        return open_stream(self._client, StreamRequest.of(pod, container, words, stdin=stdin, tty=tty), deadline)
 
     def _open_early(self, coming: ComingCommand | None, deadline: Deadline) -> None:
         # Starting an exec takes some MiB of the pod's memory, so under a limit none begins before its turn.

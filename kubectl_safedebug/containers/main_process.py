@@ -15,7 +15,9 @@ from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.kube.pod_watch import PodWatch
-from kubectl_safedebug.kube.streams.stream import Stream, open_attach
+from kubectl_safedebug.kube.streams.handshake import StreamRequest
+from kubectl_safedebug.kube.streams.opening import open_stream
+from kubectl_safedebug.kube.streams.stream import Stream
 from kubectl_safedebug.kube.suggested_commands import logs_line
 from kubectl_safedebug.model.events import Caution, Notice, Notify
 from kubectl_safedebug.model.pod import Pod
@@ -125,10 +127,8 @@ class MainProcess:
             self._stream.close()
 
     def _join(self, deadline: Deadline, terminal: tuple[int, int] | None) -> None:
-        attempt, pod = deadline.within(ATTEMPT_SECONDS), self._pod
-        self._stream = open_attach(
-            self._client, pod.namespace, pod.name, self._name, attempt, stdin=self._stdin, tty=self._tty
-        )
+        wanted = StreamRequest.of(self._pod, self._name, stdin=self._stdin, tty=self._tty)
+        self._stream = open_stream(self._client, wanted, deadline.within(ATTEMPT_SECONDS))
         if terminal:
             self.resize(*terminal)
         early = self._gather(self._stream, deadline.within(_WIRING_SECONDS))

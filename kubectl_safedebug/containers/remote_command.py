@@ -15,7 +15,8 @@ from kubectl_safedebug.base.process import STDERR, STDOUT
 from kubectl_safedebug.base.text import last_lines
 from kubectl_safedebug.containers.keeper_link import KeeperLink
 from kubectl_safedebug.keeper.framing import Input, Mark, MarkFinder, framed, go_ahead
-from kubectl_safedebug.kube.streams.stream import Stream, close_when_open
+from kubectl_safedebug.kube.streams.opening import close_when_open
+from kubectl_safedebug.kube.streams.stream import Stream
 
 _END_SECONDS = 8
 Opened = tuple[Stream, str]

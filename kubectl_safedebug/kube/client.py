@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from kubectl_safedebug.base.cleanup import Cleanup
 from kubectl_safedebug.base.deadline import Deadline
@@ -53,6 +53,7 @@ class Client:
         self.namespace = access.namespace
         self.server = shown(access.server)
         self.transport = transport
+        self._learned: dict[object, Any] = {}
         self.cleanup = Cleanup()
         self.cleanup.callback(transport.close)
         self._headers = {} if "disable-compression" in access.cluster else {"Accept-Encoding": "gzip"}
@@ -68,6 +69,10 @@ class Client:
 
     def close(self) -> None:
         self.cleanup.close()
+
+    def learned(self, kind: type[T]) -> T:
+        """This client's one object of that kind, in which the pods of a run share what they find out."""
+        return cast(T, self._learned.setdefault(kind, kind()))
 
     def get(self, path: str, deadline: Deadline, *, query: Mapping[str, str] | None = None, retry: bool = True) -> Json:
         """Without `retry`, trouble that may pass is raised as ConnectionLost."""

@@ -1,7 +1,6 @@
 """The user's name, for those who later ask who debugged a pod."""
 
 import getpass
-import weakref
 from contextlib import suppress
 
 from kubectl_safedebug.base.deadline import Deadline
@@ -12,19 +11,21 @@ from kubectl_safedebug.kube.paths import resource_path
 
 _GROUP = "authentication.k8s.io"
 _SECONDS = 5
-_names: "weakref.WeakKeyDictionary[Client, str]" = weakref.WeakKeyDictionary()
+
+
+class _User:
+    name = ""
 
 
 def user_name(client: Client, deadline: Deadline) -> str:
     """The name that `kubectl auth whoami` gives. Before Kubernetes 1.28 it is `local:` and the login name."""
-    if client not in _names:
+    if not (user := client.learned(_User)).name:
         with suppress(ApiError, DeadlineExceeded):
             review = {"apiVersion": f"{_GROUP}/v1", "kind": "SelfSubjectReview"}
             path = resource_path("selfsubjectreviews", group=_GROUP)
             status = client.send("POST", path, review, deadline.within(_SECONDS), repeatable=True).get("status") or {}
-            if name := (status.get("userInfo") or {}).get("username"):
-                _names[client] = str(name)
-    return _names.get(client) or f"local:{login_name()}"
+            user.name = str((status.get("userInfo") or {}).get("username") or "")
+    return user.name or f"local:{login_name()}"
 
 
 def login_name() -> str:

@@ -15,7 +15,8 @@ from kubectl_safedebug.base.text import counted, last_lines, size
 from kubectl_safedebug.base.units import KI
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.http.retry import RetryPauses
-from kubectl_safedebug.kube.streams.stream import open_exec
+from kubectl_safedebug.kube.streams.handshake import StreamRequest
+from kubectl_safedebug.kube.streams.opening import open_stream
 from kubectl_safedebug.model.events import Caution, Fact, Notify
 from kubectl_safedebug.model.outcome import Finding
 from kubectl_safedebug.model.pod import Pod
@@ -104,7 +105,7 @@ class HostsFile:
 
     def _run_once(self, container: str, verb: str, deadline: Deadline) -> list[bytes]:
         pod, command = self._pod, ["sh", "-c", load_program(__package__, "hosts_file.sh"), "sh", verb]
-        stream = open_exec(self._client, pod.namespace, pod.name, container, command, deadline, stdin=True, tty=False)
+        stream = open_stream(self._client, StreamRequest.of(pod, container, command), deadline)
         output, complaints = b"", b""
         with closing(stream):
             with suppress(BrokenPipeError):

@@ -16,7 +16,9 @@ from kubectl_safedebug.keeper.shell import ready_command, shell_command
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.pod_watch import PodWatch
-from kubectl_safedebug.kube.streams.stream import Stream, close_when_open, open_attach
+from kubectl_safedebug.kube.streams.handshake import StreamRequest
+from kubectl_safedebug.kube.streams.opening import close_when_open, open_stream
+from kubectl_safedebug.kube.streams.stream import Stream
 from kubectl_safedebug.model.events import ContainerProgress, Notify
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
@@ -93,8 +95,8 @@ class EarlyAttach:
             close_when_open(self._opening)
 
     def _open(self) -> Stream:
-        pod, attempt = self._container.pod, self._deadline.within(ATTEMPT_SECONDS)
-        return open_attach(self._client, pod.namespace, pod.name, self._container.name, attempt, stdin=True, tty=False)
+        wanted = StreamRequest.of(self._container.pod, self._container.name)
+        return open_stream(self._client, wanted, self._deadline.within(ATTEMPT_SECONDS))
 
 
 class StartupWatch:

@@ -87,7 +87,7 @@ class Cluster(NamedTuple):
     )
     transport: Annotated[
         str,
-        CLUSTER("text", "NAME", "For streams: auto (default), websocket or kubectl", choices=TRANSPORTS),
+        CLUSTER("text", "NAME", "For streams: auto (default), websocket, or kubectl for SPDY", choices=TRANSPORTS),
     ] = "auto"
     chunk_size: Annotated[int, CLUSTER("number", "N", "Items in one page of a list (500)")] = 500
     api_client: Annotated[Any, CLUSTER("object")] = None

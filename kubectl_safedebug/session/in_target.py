@@ -12,7 +12,8 @@ from kubectl_safedebug.containers.live_container import ATTEMPT_SECONDS, FAILED_
 from kubectl_safedebug.containers.resources import Resources
 from kubectl_safedebug.keeper.framing import Entry, watchdog
 from kubectl_safedebug.kube.client import Client
-from kubectl_safedebug.kube.streams.stream import open_exec
+from kubectl_safedebug.kube.streams.handshake import StreamRequest
+from kubectl_safedebug.kube.streams.opening import open_stream
 from kubectl_safedebug.model.events import Fact, Hooks
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.identity.access import may_have_dropped_root
@@ -123,17 +124,8 @@ def _offer_tools(debug: LiveContainer, target: str, deadline: Deadline) -> tuple
 def _start_watchdog(client: Client, debug: LiveContainer, entry: Entry, deadline: Deadline) -> None:
     """It outlasts the stream. As the first exec there, it also shows whether any can work."""
     pod, said = debug.pod, b""
-    stream = open_exec(
-        client,
-        pod.namespace,
-        pod.name,
-        entry.container,
-        watchdog(entry, debug.view.keeper_pid or 0),
-        deadline,
-        stdin=False,
-        tty=False,
-    )
-    with closing(stream):
+    wanted = StreamRequest.of(pod, entry.container, watchdog(entry, debug.view.keeper_pid or 0), stdin=False)
+    with closing(open_stream(client, wanted, deadline)) as stream:
         while item := stream.read(deadline):
             if _WATCHING in (said := said + item[1]):
                 return

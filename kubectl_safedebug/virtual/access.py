@@ -8,7 +8,7 @@ from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.config.kubeconfig import context_names
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Cluster, Request
-from kubectl_safedebug.virtual.cache import cache_of, host_client
+from kubectl_safedebug.virtual.cache import Cache, host_client
 from kubectl_safedebug.virtual.detect import Kind, detect, run_by_kubelet
 from kubectl_safedebug.virtual.host_pod import HostPod, HostTrouble, Search
 
@@ -64,7 +64,7 @@ def reach_host(client: Client, pod: Pod, kind: Kind, request: Request, deadline:
 
 
 def _next_level(client: Client, pod: Pod, kind: Kind, request: Request, deadline: Deadline) -> Access:
-    dead_ends = cache_of(client).dead_ends
+    dead_ends = client.learned(Cache).dead_ends
     guessed = not was_named(request) and request.verify_host != "require"
     if guessed and kind.parent in dead_ends:
         return Access(trouble=dead_ends[kind.parent])

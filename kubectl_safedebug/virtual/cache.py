@@ -1,7 +1,6 @@
 """What one client has already found out, so that a request for many pods does not ask again for each."""
 
 import threading
-import weakref
 from dataclasses import dataclass, field
 
 from kubectl_safedebug.kube.client import Client, connect
@@ -21,18 +20,12 @@ class Cache:
 
 
 _LOCK = threading.RLock()
-_CACHES: "weakref.WeakKeyDictionary[Client, Cache]" = weakref.WeakKeyDictionary()
-
-
-def cache_of(client: Client) -> Cache:
-    with _LOCK:
-        return _CACHES.setdefault(client, Cache())
 
 
 def host_client(client: Client, host: Cluster, *, interactive: bool) -> Client:
     """One connection and one login for all pods of `client`, closed along with it."""
     with _LOCK:
-        hosts = cache_of(client).hosts
+        hosts = client.learned(Cache).hosts
         if host not in hosts:
             # No callback: a host's warnings could quote the host pod, token and all.
             hosts[host] = client.cleanup.enter_context(connect(host, interactive=interactive))

@@ -12,7 +12,7 @@ from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError
 from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.model.pod import Json, Pod
-from kubectl_safedebug.virtual.cache import cache_of
+from kubectl_safedebug.virtual.cache import Cache
 from kubectl_safedebug.virtual.log_probe import answering_pod
 
 NODE_DOMAIN = ".nodes.vcluster.com"
@@ -184,7 +184,7 @@ def _node_labels(signs: Signs) -> dict[str, str]:
 
 
 def _answering_pod(client: Client, pod: Pod, deadline: Deadline) -> str | None:
-    memory = cache_of(client)
+    memory = client.learned(Cache)
     if memory.keeps_names:
         return pod.name
     name = answering_pod(client, pod, deadline)
@@ -193,7 +193,7 @@ def _answering_pod(client: Client, pod: Pod, deadline: Deadline) -> str | None:
 
 
 def _node(client: Client, pod: Pod, deadline: Deadline) -> Json | None:
-    memory = cache_of(client)
+    memory = client.learned(Cache)
     if not pod.node or memory.nodes_forbidden:
         return None
     if pod.node not in memory.nodes:

@@ -7,14 +7,17 @@ from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.kube.client import connect
 from kubectl_safedebug.kube.pods import read_pod
-from kubectl_safedebug.kube.streams.stream import open_exec
+from kubectl_safedebug.kube.streams.handshake import StreamRequest
+from kubectl_safedebug.kube.streams.opening import open_stream
 from kubectl_safedebug.model.request import Cluster
 
 
 def visit(client):
     deadline = Deadline.after(30)
     read_pod(client, client.namespace, "web", deadline, retry=False)
-    stream = open_exec(client, client.namespace, "web", "app", ["true"], deadline, stdin=False, tty=False)
+    stream = open_stream(
+        client, StreamRequest(client.namespace, "web", "app", ["true"], stdin=False, tty=False), deadline
+    )
     assert (stream.read(deadline), stream.exit_code) == (None, 0)
 
 

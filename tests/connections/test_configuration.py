@@ -123,7 +123,7 @@ def test_a_name_cannot_add_a_query():
 def test_a_plain_run_does_not_load_the_kubernetes_package(world):
     world.configure()
     program = """
-import sys, kubectl_safedebug.api, kubectl_safedebug.kube.streams.stream
+import sys, kubectl_safedebug.api, kubectl_safedebug.kube.streams.opening
 assert "websocket" not in sys.modules
 from tests.connections.probe import Cluster, connect, visit
 visit(connect(Cluster()))
@@ -134,7 +134,7 @@ print([name for name in sys.modules if name.startswith(("kubernetes", "pydantic"
 
 def test_our_caller_can_import_kubernetes_from_threads():
     program = """
-import threading, kubectl_safedebug.kube.streams.stream
+import threading, kubectl_safedebug.kube.streams.opening
 from concurrent.futures import ThreadPoolExecutor
 together = threading.Barrier(8)
 def use(_):

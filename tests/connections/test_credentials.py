@@ -18,7 +18,8 @@ from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded, SafedebugError
 from kubectl_safedebug.kube.client import connect
 from kubectl_safedebug.kube.pods import read_pod
-from kubectl_safedebug.kube.streams.stream import open_exec
+from kubectl_safedebug.kube.streams.handshake import StreamRequest
+from kubectl_safedebug.kube.streams.opening import open_stream
 from kubectl_safedebug.model.request import Cluster
 from tests.connections.probe import visit
 from tests.connections.together import side_by_side
@@ -62,7 +63,7 @@ def test_a_rejected_token_is_renewed_for_requests_and_for_websockets(world, dead
     read_pod(client, "default", "web", deadline)
     world.issue({"token": "3"})
     world.a.accepts = lambda seen: seen.authorization == "Bearer 3"
-    open_exec(client, "default", "web", "app", ["true"], deadline, stdin=False, tty=False).close()
+    open_stream(client, StreamRequest("default", "web", "app", ["true"], stdin=False, tty=False), deadline).close()
     assert tokens(world) == ["1", "1", "1", "2", "2", "3"]
 
 
@@ -178,7 +179,9 @@ def test_the_log_has_a_line_for_each_request_and_no_secret(world, caplog, deadli
     with caplog.at_level(logging.DEBUG, "kubectl_safedebug"):
         client = connect(Cluster())
         read_pod(client, "default", "web", deadline)
-        open_exec(client, "default", "web", "app", ["login", "s3cret"], deadline, stdin=False, tty=False).close()
+        open_stream(
+            client, StreamRequest("default", "web", "app", ["login", "s3cret"], stdin=False, tty=False), deadline
+        ).close()
     lines = [record.getMessage().split(" in ")[0] for record in caplog.records if record.levelno == logging.INFO]
     assert lines == ["GET /api/v1/namespaces/default/pods/web 200", "GET /api/v1/namespaces/default/pods/web/exec 101"]
     assert "s3cret" not in caplog.text

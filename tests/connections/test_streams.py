@@ -12,7 +12,8 @@ from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, DeadlineExceeded, SafedebugError
 from kubectl_safedebug.keeper.program import GuardSettings, Volume, keeper_line
 from kubectl_safedebug.kube.errors import ApiError
-from kubectl_safedebug.kube.streams.stream import open_exec
+from kubectl_safedebug.kube.streams.handshake import StreamRequest
+from kubectl_safedebug.kube.streams.opening import open_stream
 from tests.connections.together import side_by_side
 from tests.support import faults
 from tests.support.cluster import rule
@@ -38,7 +39,7 @@ def make_client(make_client, transport):
 def start(client, shared_pod, deadline):
     def opened(line, *, client=client, container="app", stdin=False, tty=False):
         where = shared_pod.namespace, shared_pod.name, container
-        return open_exec(client, *where, ["sh", "-c", line], deadline, stdin=stdin, tty=tty)
+        return open_stream(client, StreamRequest(*where, ["sh", "-c", line], stdin, tty), deadline)
 
     return opened
 

@@ -15,8 +15,8 @@ from websocket import ABNF, frame_buffer
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded
-from kubectl_safedebug.kube.streams.handshake import V5
-from kubectl_safedebug.kube.streams.websocket import WebSocketStream
+from kubectl_safedebug.kube.streams.framing import Spdy, WebSocket
+from kubectl_safedebug.kube.streams.stream import Stream
 
 SUCCESS = b'\x03{"status": "Success"}'
 
@@ -25,10 +25,10 @@ def frame(payload, opcode=ABNF.OPCODE_BINARY, last=True):
     return ABNF(int(last), opcode=opcode, mask_value=0, data=payload).format()
 
 
-def pair():
+def pair(framing=None):
     ours, theirs = socket.socketpair()
     client = SimpleNamespace(server="the peer", transport=SimpleNamespace(pool=[]))
-    return WebSocketStream(client, "exec", ours, V5), theirs
+    return Stream(client, "exec", ours, framing or WebSocket(can_close_stdin=True)), theirs
 
 
 @pytest.mark.parametrize("size", [1, 124, 125, 32768, 70001])
@@ -159,3 +159,54 @@ def test_a_write_that_timed_out_leaves_no_half_frame_before_the_next():
             assert not any(data)
         stream.close()
     assert json.loads(data[1:]) == {"Width": 80, "Height": 24}
+
+
+def spdy_frame(kind, payload=b"", flags=0):
+    return kind.to_bytes(4) + bytes([flags]) + len(payload).to_bytes(3) + payload
+
+
+@given(st.lists(st.tuples(st.sampled_from([1, 2]), st.binary(max_size=300))), st.integers(1, 200))
+@settings(deadline=None, database=None, max_examples=40)
+def test_spdy_output_is_the_same_however_it_is_cut(messages, step):
+    """With no stdin, the streams of the status, stdout and stderr are 1, 3 and 5."""
+    sent = b"".join(spdy_frame(1 + 2 * channel, data) + spdy_frame(99, b"stray") for channel, data in messages)
+    sent += spdy_frame(3, flags=1) + spdy_frame(1, SUCCESS[1:9]) + spdy_frame(1, SUCCESS[9:], flags=1)
+    stream, peer = pair(Spdy(stdin=False, tty=False))
+    received = {1: b"", 2: b""}
+    with peer:
+        for start in range(0, len(sent), step):
+            peer.sendall(sent[start : start + step])
+            with suppress(DeadlineExceeded):
+                while item := stream.read(Deadline.after(0)):
+                    received[item[0]] += item[1]
+    assert received == {wanted: b"".join(d for c, d in messages if c == wanted) for wanted in (1, 2)}
+    assert stream.exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("ending", "why"),
+    [(b"", "cut"), (spdy_frame(1, SUCCESS[1:])[:-1], "cut"), (spdy_frame(0x80030003, (1).to_bytes(4) * 2), "closed")],
+)
+def test_spdy_without_a_whole_status_is_never_a_success(ending, why):
+    stream, peer = pair(Spdy(stdin=False, tty=False))
+    with peer:
+        peer.sendall(spdy_frame(3, b"all of it", flags=1) + ending)
+    assert stream.read(Deadline.after(30)) == (1, b"all of it")
+    with pytest.raises(ConnectionLost, match=why):
+        stream.read(Deadline.after(30))
+
+
+def test_spdy_answers_the_servers_ping_and_not_the_echo_of_its_own():
+    stream, peer = pair(Spdy(stdin=False, tty=False))
+    ours, theirs = (spdy_frame(0x80030006, number.to_bytes(4)) for number in (1, 2))
+    with peer:
+        peer.sendall(ours + theirs + spdy_frame(1, SUCCESS[1:]))
+        assert stream.read(Deadline.after(30)) is None
+        assert peer.recv(100) == theirs
+
+
+def test_spdy_channels_that_are_never_accepted_end_the_wait():
+    stream, peer = pair(Spdy(stdin=True, tty=True))
+    with peer, pytest.raises(ConnectionLost, match="did not open its channels"):
+        peer.sendall(spdy_frame(0x80030002, bytes(4)) * 3)
+        stream.open_channels(Deadline.after(0), Deadline.after(0.05))

@@ -1,1 +1,1 @@
-"""Exec and attach: one interface, over our own websockets or over the user's kubectl."""
+"""Exec and attach: one stream, over a websocket or over SPDY."""

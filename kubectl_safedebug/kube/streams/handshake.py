@@ -7,23 +7,38 @@ import re
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.kube.client import Client
-from kubectl_safedebug.kube.errors import Busy, from_answer
+from kubectl_safedebug.kube.errors import ApiError, Busy, Forbidden, Refused, from_answer
 from kubectl_safedebug.kube.http.connection import Exchange
 from kubectl_safedebug.kube.http.transport import Request, Response
 from kubectl_safedebug.kube.paths import resource_path
-from kubectl_safedebug.kube.streams.status import UpgradeRefused, as_refusal
+from kubectl_safedebug.kube.streams.framing import Framing, Spdy, WebSocket
+from kubectl_safedebug.model.pod import Pod
 
-V5, V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"
-SPDY_HEADERS = {"Connection": "Upgrade", "Upgrade": "SPDY/3.1", "X-Stream-Protocol-Version": V4}
+_V5, _V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"
 _ACCEPT_SALT = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 _LONGEST_HANDSHAKE = 25
 _NO_CONTAINER = re.compile(
     r"container (\S+ )?not found|not running|not created or running|is in \w+ state|does not exist"
 )
+_DENIED = re.compile(r"(webhook|Policy) .* denied (the )?request")
+_NOT_AUTHORIZED = re.compile(r"cannot (get|create) resource")
+
+
+class UpgradeRefused(SafedebugError):
+    """Something on the way does not pass this protocol."""
+
+    def __init__(self, message: str, fix: str, status: int) -> None:
+        super().__init__("upgrade-refused", message, fix)
+        self.status = status
+
+
+class LacksVerb(Forbidden):
+    """The authorizer's no, which a Role would change."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,12 @@ class StreamRequest:
     """With no command, the request is for an attach."""
     stdin: bool
     tty: bool
+
+    @classmethod
+    def of(
+        cls, pod: Pod, container: str, command: Sequence[str] | None = None, *, stdin: bool = True, tty: bool = False
+    ) -> Self:
+        return cls(pod.namespace, pod.name, container, command, stdin, tty)
 
     @property
     def subresource(self) -> str:
@@ -48,31 +69,31 @@ class StreamRequest:
         return Request(method, path, query, headers=headers)
 
 
-def upgrade_to_websocket(client: Client, wanted: StreamRequest, deadline: Deadline) -> tuple[socket.socket, str]:
-    """Returns the connection and its protocol."""
+def upgrade_to_websocket(client: Client, wanted: StreamRequest, deadline: Deadline) -> tuple[socket.socket, Framing]:
     key = base64.b64encode(os.urandom(16)).decode()
     headers = {
         "Connection": "Upgrade",
         "Upgrade": "websocket",
         "Sec-WebSocket-Version": "13",
         "Sec-WebSocket-Key": key,
-        "Sec-WebSocket-Protocol": f"{V5}, {V4}",
+        "Sec-WebSocket-Protocol": f"{_V5}, {_V4}",
     }
     reply = _upgrade(client, wanted.as_http("GET", headers), deadline)
     proof = base64.b64encode(hashlib.sha1((key + _ACCEPT_SALT).encode(), usedforsecurity=False).digest()).decode()
     protocol = reply.headers.get("Sec-Websocket-Protocol", "")
-    if reply.headers.get("Sec-Websocket-Accept") != proof or protocol not in (V5, V4):
+    if reply.headers.get("Sec-Websocket-Accept") != proof or protocol not in (_V5, _V4):
         reply.connection.close()
         raise _blame_proxy(client, "websocket", "the handshake came back without its proof or its protocol")
-    return reply.connection, protocol
+    return reply.connection, WebSocket(can_close_stdin=protocol == _V5)
 
 
-def upgrade_to_spdy(client: Client, wanted: StreamRequest, deadline: Deadline) -> socket.socket:
-    reply = _upgrade(client, wanted.as_http("POST", SPDY_HEADERS | {"Content-Length": "0"}), deadline)
-    if reply.headers.get("X-Stream-Protocol-Version") != V4:
+def upgrade_to_spdy(client: Client, wanted: StreamRequest, deadline: Deadline) -> tuple[socket.socket, Framing]:
+    headers = {"Connection": "Upgrade", "Upgrade": "SPDY/3.1", "X-Stream-Protocol-Version": _V4, "Content-Length": "0"}
+    reply = _upgrade(client, wanted.as_http("POST", headers), deadline)
+    if reply.headers.get("X-Stream-Protocol-Version") != _V4:
         reply.connection.close()
         raise _blame_proxy(client, "SPDY", "the handshake came back without its protocol")
-    return reply.connection
+    return reply.connection, Spdy(stdin=wanted.stdin, tty=wanted.tty)
 
 
 def _upgrade(client: Client, request: Request, deadline: Deadline) -> Exchange:
@@ -105,3 +126,23 @@ def _blame_proxy(client: Client, protocol: str, what: str, status: int = 101) ->
     message = f"A proxy on the way to {client.transport.connector.description} does not pass {name}: {what}."
     fix = f"Have the proxy or ingress pass the Upgrade, Connection and {own} headers, or go around it."
     return UpgradeRefused(message, fix, status)
+
+
+def as_refusal(answer: ApiError, subresource: str) -> ApiError | None:
+    """A no that will stay one. A policy chooses its own status code, so only the words tell it."""
+    words = answer.server_message
+    if _DENIED.search(words):
+        fix = (
+            f"Ask the policy's owner to allow {subresource} here. Until then, --direct --attach=false starts a command "
+            "with no exec and no attach, and `kubectl logs` shows its output."
+        )
+        return Refused(
+            Refused.code, f"The cluster refuses {subresource}: {words}", fix, status=403, server_message=words
+        )
+    if answer.reason and (verb := _NOT_AUTHORIZED.search(words)):
+        message = f"You lack `{verb[1]}` on pods/{subresource}: {words}"
+        return answer.reworded(LacksVerb, message, f"Ask for `{verb[1]}` on pods/{subresource}.")
+    if answer.reason and answer.status == 403:
+        fix = f"Ask the administrator of the cluster, or of its gateway, to allow {subresource} here."
+        return answer.reworded(Forbidden, f"The cluster refuses {subresource}: {words}", fix)
+    return None

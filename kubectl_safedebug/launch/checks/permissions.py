@@ -6,7 +6,6 @@ and a review's no to another subresource is tried too: some gateways review as i
 
 import os
 import threading
-import weakref
 from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -21,10 +20,8 @@ from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError, NoSuchPod, Refused
 from kubectl_safedebug.kube.paths import resource_path
-from kubectl_safedebug.kube.streams.handshake import StreamRequest
-from kubectl_safedebug.kube.streams.probe import probe
-from kubectl_safedebug.kube.streams.status import LacksVerb
-from kubectl_safedebug.kube.streams.stream import uses_kubectl
+from kubectl_safedebug.kube.streams.handshake import LacksVerb, StreamRequest
+from kubectl_safedebug.kube.streams.opening import probe, uses_spdy
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.outcome import Finding
 from kubectl_safedebug.model.request import Request
@@ -93,9 +90,10 @@ class Permission(NamedTuple):
 
 
 _lock = threading.Lock()
-_answers: "weakref.WeakKeyDictionary[Client, dict[tuple[str, Permission], Future[bool | None]]]" = (
-    weakref.WeakKeyDictionary()
-)
+
+
+class _Reviews(dict[tuple[str, Permission], Future[bool | None]]):
+    """By namespace and permission."""
 
 
 def stream_permissions(pod: str, subresources: Sequence[str], request: Request | None = None) -> list[Permission]:
@@ -145,7 +143,7 @@ def check_permissions(client: Client, namespace: str, permissions: Sequence[Perm
     if unknown:
         return Finding("permissions", "skipped", "The cluster would not say which permissions we have.")
     streams = [each.stream.subresource for each in permissions if each.stream]
-    how = " Streams go through kubectl." if any(uses_kubectl(client, namespace, each) for each in streams) else ""
+    how = " Streams go over SPDY." if any(uses_spdy(client, namespace, each) for each in streams) else ""
     return Finding("permissions", "ok", f"Every permission that is needed is granted.{how}")
 
 
@@ -181,7 +179,7 @@ def _ask_for_namespace(
     """Asked once for all pods of a run. Anything but a yes is asked again for the pod itself."""
     key = (namespace, permission._replace(name=None))
     with _lock:
-        known = _answers.setdefault(client, {})
+        known = client.learned(_Reviews)
         if key not in known or (known[key].done() and known[key].exception()):
             known[key] = in_background(
                 lambda: pods.allowed(client, permission.verb, permission.resource, namespace, None, deadline)

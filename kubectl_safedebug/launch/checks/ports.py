@@ -8,7 +8,8 @@ from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.base.process import STDOUT
 from kubectl_safedebug.base.programs import load_program
 from kubectl_safedebug.kube.client import Client
-from kubectl_safedebug.kube.streams.stream import open_exec
+from kubectl_safedebug.kube.streams.handshake import StreamRequest
+from kubectl_safedebug.kube.streams.opening import open_stream
 from kubectl_safedebug.kube.suggested_commands import command_line
 from kubectl_safedebug.model.outcome import Finding
 from kubectl_safedebug.model.pod import Pod
@@ -44,7 +45,7 @@ def _ended_since(pod: Pod, name: str, ours: FoundContainer) -> bool:
 def _listening_ports(client: Client, pod: Pod, container: str, deadline: Deadline) -> set[int]:
     command, output = ["sh", "-c", load_program("kubectl_safedebug.keeper", "command/listeners.sh")], b""
     with suppress(SafedebugError, ValueError):
-        stream = open_exec(client, pod.namespace, pod.name, container, command, deadline, stdin=False, tty=False)
+        stream = open_stream(client, StreamRequest.of(pod, container, command, stdin=False), deadline)
         with closing(stream):
             while len(output) < 65536 and (item := stream.read(deadline)):
                 output += item[1] if item[0] == STDOUT else b""
