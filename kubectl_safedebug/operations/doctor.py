@@ -24,6 +24,7 @@ from kubectl_safedebug.plan.images import SHIPPED_IMAGES, mirrored
 from kubectl_safedebug.plan.plans import Plan
 from kubectl_safedebug.plan.status.application import last_end
 from kubectl_safedebug.plan.status.health import health_findings, remedy, worst_container
+from kubectl_safedebug.session.further import requests_of_steps
 from kubectl_safedebug.virtual.container_states import changed, container_states, frozen_status, loses_targets
 
 _ORDER = ("api", "permissions", "pod-security", "pod", "target", "cluster", "host", "status", "admission", "budget")
@@ -52,6 +53,9 @@ def diagnose(client: Client, request: Request, hooks: Hooks) -> Diagnosis:
                 notify(Notice(f"Using pod {pod.name} of {reference}."))
             examined = in_background(lambda: examine(client, pod, deadline))
             preflight = check_pod(client, pod, request, deadline, ignore)
+            further = (check_pod(client, pod, each, deadline, ignore) for each in requests_of_steps(request))
+            against = (found for each in further for found in each.findings if found.level in ("problem", "risk"))
+            preflight = replace(preflight, findings=tuple(dict.fromkeys((*preflight.findings, *against))))
         diagnosis = _with_preflight(diagnosis, preflight, request)
     except (Cancelled, UsageError):
         raise

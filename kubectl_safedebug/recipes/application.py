@@ -21,7 +21,8 @@ PATIENCE = 60
 """Seconds for one reply, beyond the time that it was asked to take."""
 LARGEST_REPLY = 64 * MI
 """For one that is held in memory. A file may have eight times as much, and a heap dump any size."""
-_STARTING_SECONDS = 1
+_MEASURING = b"safedebug: measuring\n"
+"""A command says this on stderr once SIGINT would make it answer early."""
 
 
 class WayShut(Exception):
@@ -96,14 +97,7 @@ class Application:
         return reply.decode(errors="backslashreplace")
 
     def stream(self, line: str, write: Write, seconds: float = 0, largest: int = 8 * LARGEST_REPLY) -> None:
-        def interrupt(process: Process) -> None:
-            # A command that is only just starting would miss the signal, and has nothing to tell yet.
-            if not starting.expired:
-                raise Cancelled
-            process.send_signal("INT")
-
-        with self.talking(line, seconds, largest, stdin=False, on_ctrl_c=interrupt) as command:
-            starting = Deadline.after(_STARTING_SECONDS)
+        with self.talking(line, seconds, largest, stdin=False, on_ctrl_c=Command.interrupt) as command:
             for data in command:
                 write(data)
 
@@ -116,7 +110,7 @@ class Application:
         *,
         stdin: bool = True,
         watchdog: Watchdog | None = None,
-        on_ctrl_c: Callable[[Process], object] = id,
+        on_ctrl_c: Callable[["Command"], object] = id,
         **variables: object,
     ) -> Iterator["Command"]:
         """`on_ctrl_c` may tell the command to answer early. No measurement begins after Ctrl-C."""
@@ -151,13 +145,13 @@ class Command:
         seconds: float,
         largest: float,
         interruption: Cancellation,
-        on_ctrl_c: Callable[[Process], object],
+        on_ctrl_c: Callable[["Command"], object],
         watchdog: Watchdog | None,
     ) -> None:
         self._process, self._whole, self._seconds, self._largest = process, deadline, seconds, largest
         self._interruption, self._on_ctrl_c, self._watchdog = interruption, on_ctrl_c, watchdog
         self._deadline, self._beat, self._received = deadline.within(seconds), Deadline.after(0), 0
-        self.errors = b""
+        self.errors, self._is_measuring = b"", False
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self.receive, b"")
@@ -168,9 +162,17 @@ class Command:
         except BrokenPipeError:
             return  # The next `receive` tells why.
 
+    def interrupt(self) -> None:
+        """One that is not measuring yet would miss the signal, and has nothing to tell."""
+        if not (self._is_measuring and self._process.send_signal("INT")):
+            raise Cancelled
+
+    def close_stdin(self) -> None:
+        self._process.close_stdin(self._deadline)
+
     def hang_up(self) -> None:
         """Ends its input, and waits for its end."""
-        self._process.close_stdin(self._deadline)
+        self.close_stdin()
         for _ in self:
             pass
 
@@ -178,7 +180,8 @@ class Command:
         """Nothing only at the end."""
         while item := self._read():
             if item[0] != STDOUT:
-                self.errors = (self.errors + item[1])[-4096:]
+                self._is_measuring |= _MEASURING in (errors := self.errors + item[1])
+                self.errors = errors.replace(_MEASURING, b"")[-4096:]
             elif (received := self._received + len(item[1])) > self._largest:
                 raise WayShut(f"Its reply is larger than {size(self._largest)}.")
             else:
@@ -196,7 +199,7 @@ class Command:
         while not self._deadline.expired:
             if self._interruption.cancelled:
                 self._interruption = Cancellation()
-                self._on_ctrl_c(self._process)
+                self._on_ctrl_c(self)
             if self._beat.expired:
                 self._beat = self._deadline.within(BEAT_SECONDS)
                 if self._watchdog:

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from kubectl_safedebug.base.cleanup import Cleanup
 from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.errors import Cancelled, SafedebugError, UsageError
+from kubectl_safedebug.base.errors import Cancelled, NotCollectable, SafedebugError, UsageError
 from kubectl_safedebug.base.process import STDOUT, Process, Sink
 from kubectl_safedebug.containers.live_container import LiveContainer, UserCommands
 from kubectl_safedebug.containers.resources import Resources
@@ -76,6 +77,7 @@ class Session:
 
             self._evidence = evidence.Evidence(chosen, self._resources, self._files, request)
         self._is_last_ready, self._printed = is_last_ready, bytearray()
+        self._to_collect = list(request.collect)
         self._steps: list[StepResult] = []
         self._failures: list[SafedebugError] = []
         self._closing = threading.Lock()
@@ -257,8 +259,16 @@ class Session:
 
     def begin_work(self, folder: Path) -> None:
         """After a wait. Its files go into `folder`."""
-        self._files.chosen_folder = folder
+        self._files.chosen_folder, self._to_collect = folder, list(self._request.collect)
         self._files.expect_work()
+
+    def end_work(self) -> None:
+        """Collects its files before the next work can replace them. A sidecar's are whole only at the end."""
+        for text in [each for each in self._to_collect if self._files.parse(each).where in ("debug", "target")]:
+            # The final copy tries again, and tells what is wrong.
+            with suppress(NotCollectable):
+                self._files.collect(text, self._hooks.cancellation)
+                self._to_collect.remove(text)
 
     def collect(self, path: str, to: str | os.PathLike[str] | None = None) -> list[CollectedFile]:
         """Copy `[WHERE:]PATH` to `to/WHERE/PATH` now."""
@@ -355,7 +365,7 @@ class Session:
             self._on_idle()
 
     def _final_copy(self) -> None:
-        self._failures += teardown.final_copy(self._resources, self._files, self._request.collect)
+        self._failures += teardown.final_copy(self._resources, self._files, self._to_collect)
 
     def _as_it_runs(self) -> Request:
         """A request for the containers that are there, to check a script against."""

@@ -177,6 +177,8 @@ class Waiter:
                 if number := self._vigil.claim():
                     self._fired(session, trigger, number)
                     self._values.append(work(session) if work else None)
+                    if number < self._request.times:
+                        session.end_work()
         if self._hooks.cancellation.cancelled:
             raise Cancelled
 

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+import kubectl_safedebug
 from tests.recipes import shop
 from tests.recipes.pods import JAVA, below_a_shell, limits, logged, server
 from tests.support.cluster import images
@@ -168,9 +169,13 @@ def test_several_recipes_run_in_order_and_share_a_container_where_they_can(recip
     assert [line[3:15] for line in summary.splitlines() if "May hold secrets" in line] == ["capture.pcap"]
 
 
-def test_a_later_recipe_that_would_be_refused_leaves_the_pod_untouched(recipe, make_pod, make_namespace):
+def test_a_later_recipe_that_would_be_refused_leaves_the_pod_untouched(recipe, cluster, make_pod, make_namespace):
     pod = make_pod(namespace=make_namespace("restricted"), container={"securityContext": RESTRICTED})
     assert recipe(pod, "threads", "--recipe=capture").error_code == "refused"
+    where = {"kubeconfig": cluster.kubeconfig, "namespace": pod.namespace, "image": images.tools}
+    assert kubectl_safedebug.doctor(pod.name, recipe="threads", **where).ok
+    diagnosis = kubectl_safedebug.doctor(pod.name, recipe=["threads", "capture"], **where)
+    assert [each.code for each in diagnosis.findings if each.level == "problem"] == ["refused"]
     pod.assert_untouched()
 
 

@@ -9,18 +9,25 @@ from kubectl_safedebug.base.errors import Cancelled
 from kubectl_safedebug.recipes import application
 from kubectl_safedebug.recipes.place import Shell
 
+MEASURING = [(2, b"safedebug: meas"), (2, b"uring\n")]
 
-def run(ctrl_c, seconds, seen):
+
+def run(ctrl_c, seconds, seen, first=MEASURING):
     interruption = Cancellation()
 
     def output():
+        yield from first
         if ctrl_c == "during":
             interruption.cancel()
         yield from [(1, b"answer"), None]
 
+    def send_signal(name):
+        seen.append(name)
+        return True
+
     def start(*_, stdin):
         seen.append("start")
-        return SimpleNamespace(read=lambda _: next(pieces), send_signal=seen.append, close=list, exit_code=0)
+        return SimpleNamespace(read=lambda _: next(pieces), send_signal=send_signal, close=list, exit_code=0)
 
     pieces, containers = output(), SimpleNamespace(container=lambda _: SimpleNamespace(start=start))
     if ctrl_c == "before":
@@ -33,14 +40,12 @@ def run(ctrl_c, seconds, seen):
     ("ctrl_c", "seconds", "signals"),
     [("before", 0, []), ("during", 0, ["INT"]), ("during", 5, ["INT"]), ("never", 5, [])],
 )
-def test_which_commands_are_interrupted(monkeypatch, ctrl_c, seconds, signals):
-    monkeypatch.setattr(application, "_STARTING_SECONDS", 0)
+def test_which_commands_are_interrupted(ctrl_c, seconds, signals):
     assert run(ctrl_c, seconds, seen := []) == "answer" and seen == ["start", *signals]
 
 
 @pytest.mark.parametrize(("ctrl_c", "expected"), [("before", []), ("during", ["start"])])
-def test_a_measurement_that_would_miss_the_signal_is_given_up(monkeypatch, ctrl_c, expected):
-    monkeypatch.setattr(application, "_STARTING_SECONDS", 600)
+def test_a_measurement_that_would_miss_the_signal_is_given_up(ctrl_c, expected):
     with pytest.raises(Cancelled):
-        run(ctrl_c, 5, seen := [])
+        run(ctrl_c, 5, seen := [], first=[(2, b"a slow start\n")])
     assert seen == expected

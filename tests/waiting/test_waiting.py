@@ -196,6 +196,18 @@ def test_a_condition_that_holds_already_counts_once_and_then_time_runs_out(cli, 
     assert {"name": "SAFEDEBUG_TTL", "value": "3612"} in app.ephemeral()[0]["env"]
 
 
+def test_each_time_has_the_files_of_its_own_work(wait, cli, app):
+    words = "--when=log~now", "--times=3", "--collect=/tmp/count"
+    running = wait(*app.arguments, *words, "--", "sh", "-c", "echo >>/tmp/count; echo ran $(wc -l </tmp/count)")
+    for number in (1, 2, 3):
+        # A line that comes before the wait goes on does not count, so it is repeated.
+        wait_until(lambda: order(app, "echo now") or f"ran {number}" in running.so_far().out, "the work")  # noqa: B023
+    done = running.finish()
+    assert done.code == 0 and done.pod["uncollected"] == [], done
+    assert [(cli.folder / f"out/{n}/debug/tmp/count").read_text() for n in (1, 2, 3)] == ["\n", "\n\n", "\n\n\n"]
+    assert [each["remote"] for each in done.pod["files"]].count("/tmp/count") == 3
+
+
 def test_pods_where_nothing_happened_have_not_failed_though_they_lack_the_works_files(wait, cli, app, make_pod):
     words = "calm", *app.arguments, "--when=threads>20", "--collect=/tmp/made"
     make_pod("calm", container=CONTAINER)

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Callable, Iterable
-from operator import methodcaller
 from pathlib import Path
 
 import h11
@@ -10,7 +9,7 @@ import h11
 from kubectl_safedebug.base.text import size
 from kubectl_safedebug.base.units import MI
 from kubectl_safedebug.kube.errors import excerpt
-from kubectl_safedebug.recipes.application import LARGEST_REPLY, PATIENCE, Application, Silent, WayShut, Write
+from kubectl_safedebug.recipes.application import LARGEST_REPLY, PATIENCE, Application, Command, Silent, WayShut, Write
 from kubectl_safedebug.recipes.formats.threads import Dump
 from kubectl_safedebug.recipes.runtimes.go import pprof
 from kubectl_safedebug.recipes.runtimes.runtime import Runtime, Samples
@@ -109,7 +108,7 @@ class _Server:
         """The request's side stays open. Once that is shut, as on Ctrl-C, Go sends the profile that it has so far."""
         host, port = self._address
         line = f'target_connect "$HOST" "$PORT" {PATIENCE if seconds > 0 else ""}'
-        shut = methodcaller("close_stdin", self._app.deadline) if seconds > 0 else id
+        shut = Command.close_stdin if seconds > 0 else id
         with self._app.talking(line, seconds, largest, on_ctrl_c=shut, HOST=host, PORT=port) as tunnel:
             http, status, refusal = h11.Connection(h11.CLIENT), 0, b""
             request = h11.Request(method="GET", target=f"/debug/pprof/{page}", headers=[("Host", f"localhost:{port}")])

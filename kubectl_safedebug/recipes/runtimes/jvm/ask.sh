@@ -82,6 +82,7 @@ jvm_record() {
   trap 'jvm_command "JFR.stop name=$name" >/dev/null; rm -f "$file" "$settings"' EXIT
   trap 'exit 1' HUP TERM
   trap 'seconds=0' INT
+  echo 'safedebug: measuring' >&2
   {
     echo '<configuration version="2.0">'
     jvm_event ExecutionSample period '10 ms'

@@ -20,8 +20,9 @@ python_profile() {
   samples=$(mktemp) && said=$(mktemp) || exit
   trap 'rm -f "$samples" "$said"' EXIT
   trap 'exit 1' HUP TERM
-  trap 'end=0' INT
   end=''
+  trap 'end=0' INT
+  echo 'safedebug: measuring' >&2
   py-spy record --nonblocking --subprocesses --function --rate "$2" --duration "$1" --pid "$RUNTIME_PID" \
     --format raw --output "$samples" >"$said" 2>&1 &
   # Its duration is a number of samples, which take far longer with little CPU. On SIGINT it writes what it has.
