@@ -1,5 +1,8 @@
 """Every failure names its cause and its fix. `code` is for users, in docs/errors.md; our own code goes by type."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 FAILED = 125
 TIMED_OUT = 124
 
@@ -58,6 +61,11 @@ class UnknownName(SafedebugError):
     """The cluster has nothing of the name that the user gave."""
 
 
+class PodGone(SafedebugError):
+    def __init__(self, name: str, how: str = "deleted") -> None:
+        super().__init__("pod-gone", f"Pod {name} was {how}.", "Debug the pod that replaces it.")
+
+
 class NotCollectable(SafedebugError):
     """Another try at copying this path would end the same way."""
 
@@ -79,3 +87,14 @@ def as_ours(caught: Exception) -> SafedebugError:
     )
     error.__cause__ = caught
     return error
+
+
+@contextmanager
+def unless_it_fails() -> Iterator[None]:
+    """For what we can do without. A cancellation still counts."""
+    try:
+        yield
+    except Cancelled:
+        raise
+    except SafedebugError:
+        pass

@@ -12,7 +12,7 @@ from kubectl_safedebug.cli.guesses import doubtful_word, names_an_option
 from kubectl_safedebug.cli.invocation import Invocation
 from kubectl_safedebug.cli.output.run_display import RunDisplay, can_compare
 from kubectl_safedebug.cli.output.screen import Screen, columns
-from kubectl_safedebug.model import STDOUT, SafedebugError, UnknownName, UsageError
+from kubectl_safedebug.model import STDOUT, SafedebugError, UnknownName, UsageError, some_of
 from kubectl_safedebug.model.events import Hooks
 from kubectl_safedebug.model.needs import TO_STDOUT
 from kubectl_safedebug.model.references import parse_references
@@ -112,7 +112,7 @@ def _pick_pod(screen: Screen, states: Mapping[str, str], names: list[str]) -> li
 def _only_pod(names: list[str]) -> list[str]:
     if len(names) > 1:
         raise UsageError(
-            f"A terminal takes exactly one pod, and {len(names)} were picked: {_some(names)}.",
+            f"A terminal takes exactly one pod, and {len(names)} were picked: {some_of(names, _LISTED)}.",
             "Name one of them, or give a command after `--`, without -t.",
         )
     return names
@@ -120,14 +120,12 @@ def _only_pod(names: list[str]) -> list[str]:
 
 def _confirm_pods(screen: Screen, names: list[str]) -> list[str]:
     if len(names) > 1:
-        picked = f"This picks {len(names)} pods, and a container added to one stays in its spec: {_some(names)}."
+        picked = (
+            f"This picks {len(names)} pods, and a container added to one stays in its spec: {some_of(names, _LISTED)}."
+        )
         if not screen.can_ask:
             raise SafedebugError("needs-consent", picked, "Add --yes to go on.")
         screen.remark(picked)
         if not screen.ask("Go on?"):
             raise SafedebugError("needs-consent", "You said no, so nothing was changed.", "Narrow the choice of pods.")
     return names
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_LISTED]) + (f" and {len(names) - _LISTED} more" if len(names) > _LISTED else "")

@@ -116,7 +116,7 @@ class LiveContainer:
         """Once, for every later command of any client."""
         if not variables:
             return
-        answer = self.ask("env", packed(fitted(variables, self.pod.container(self.name) or {})), deadline)
+        answer = self.ask("env", packed(fitted(variables, self.pod.spec_of(self.name))), deadline)
         if not answer:
             raise SafedebugError(
                 "no-room",
@@ -324,7 +324,7 @@ class LiveContainer:
         self, command: Sequence[str], entry: Entry | None, deadline: Deadline, *, stdin: bool, tty: bool
     ) -> Stream:
         pod, container = self.pod, entry.container if entry else self.name
-        words = [*launcher(pod.container(container) or {}), *command]
+        words = [*launcher(pod.spec_of(container)), *command]
         return open_stream(self._client, StreamRequest.of(pod, container, words, stdin=stdin, tty=tty), deadline)
 
     def _open_early(self, coming: ComingCommand | None, deadline: Deadline) -> None:

@@ -5,15 +5,14 @@ Attach carries only what is written while it is open. So the log supplies the st
 
 import time
 from collections import deque
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from kubectl_safedebug.base.deadline import Deadline, backoff
-from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError
+from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, PodGone, SafedebugError, unless_it_fails
 from kubectl_safedebug.base.process import STDOUT
 from kubectl_safedebug.containers.live_container import ATTEMPT_SECONDS, LiveContainer, may_pass
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
-from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.kube.pod_watch import PodWatch
 from kubectl_safedebug.kube.streams.handshake import StreamRequest
 from kubectl_safedebug.kube.streams.opening import open_stream
@@ -54,7 +53,7 @@ class MainProcess:
     def __init__(self, client: Client, container: LiveContainer, notify: Notify) -> None:
         self._client, self._container, self._notify = client, container, notify
         self._pod, self._name = container.pod, container.name
-        spec = self._pod.container(self._name) or {}
+        spec = self._pod.spec_of(self._name)
         self._stdin, self._tty = bool(spec.get("stdin")), bool(spec.get("tty"))
         self._stream: Stream | None = None
         self._output: deque[tuple[int, bytes]] = deque()
@@ -157,12 +156,11 @@ class MainProcess:
             self._log_size += len(data) + _LINE_PREFIX * data.count(b"\n")
 
     def _log(self, deadline: Deadline) -> bytes:
-        if self._tty:
+        with unless_it_fails() if self._tty else nullcontext():
+            log = pods.read_log(self._client, self._pod, self._name, deadline)
             # The runtime may drop a terminal's carriage returns from the log, and ours is in raw mode.
-            log = pods.log_tail(self._client, self._pod, self._name, deadline, lines=None)
-            return log.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-        path = resource_path("pods", self._pod.namespace, self._pod.name, "log")
-        return self._client.get_bytes(path, deadline, query={"container": self._name})
+            return log.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") if self._tty else log
+        return b""
 
     def _finish(self, deadline: Deadline) -> None:
         ended = self._await_end(deadline)
@@ -182,7 +180,7 @@ class MainProcess:
         with PodWatch(self._client, self._pod, self._notify) as watch:
             while watch.latest.state(self._name)[0] != "terminated":
                 if watch.gone:
-                    raise SafedebugError("pod-gone", f"Pod {self._pod.name} was deleted.", "Debug its replacement.")
+                    raise PodGone(self._pod.name)
                 if deadline.expired:
                     raise DeadlineExceeded(f"{self._name} has not ended.", "Wait for longer.")
                 if not self._hung_up and time.monotonic() - (self._ended_at or 0) > _STATUS_SECONDS:

@@ -8,7 +8,7 @@ from kubectl_safedebug.base.background import in_parallel
 from kubectl_safedebug.base.cleanup import Cleanup
 from kubectl_safedebug.base.deadline import Deadline, backoff
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError, UsageError
-from kubectl_safedebug.base.text import counted, suggestion
+from kubectl_safedebug.base.text import counted, some_of, suggestion
 from kubectl_safedebug.base.units import format_duration
 from kubectl_safedebug.containers.live_container import Listener, LiveContainer, News, may_pass
 from kubectl_safedebug.keeper.marks import Marks
@@ -20,7 +20,6 @@ from kubectl_safedebug.model.events import Caution, Fact, Notify
 from kubectl_safedebug.model.outcome import Budget
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.plan.identity.scout import SCOUT
-from kubectl_safedebug.transfer.progress import some_of
 from kubectl_safedebug.virtual.host import Host
 
 _DELETE_SECONDS = 20
@@ -89,10 +88,6 @@ class Resources:
             f"This debug session has no container called {where}.",
             f"{suggestion(str(where), names)}It has: {', '.join(names) or 'none'}.",
         )
-
-    def use_host(self, host: Host) -> None:
-        self.host = host
-        self.cleanup.callback(host.close)
 
     def use_pod(self, pod: Pod, *, owned: bool = False) -> None:
         self.pod, self.owns_pod, self.pod_before = pod, owned, None if owned else pod

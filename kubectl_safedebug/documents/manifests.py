@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.base.nodes import Node
+from kubectl_safedebug.base.text import some_of
 from kubectl_safedebug.documents.parsing import load_documents
 from kubectl_safedebug.model.events import Notice, Notify, ignore
 from kubectl_safedebug.model.references import Reference, is_object_name, kind_called, unknown_kind
@@ -42,8 +43,7 @@ def load_manifest_targets(
     if objects and not found and isinstance(error := objects[0].target, UsageError):
         raise error
     if skipped := [each.title for each in objects if each.target not in found]:
-        more = f", and {len(skipped) - _MOST_NAMED} more" if skipped[_MOST_NAMED:] else ""
-        notify(Notice(f"Skipping what has no pods of its own: {', '.join(skipped[:_MOST_NAMED])}{more}."))
+        notify(Notice(f"Skipping what has no pods of its own: {some_of(skipped, _MOST_NAMED)}."))
     for target in found:
         if namespace and target.namespace not in (None, namespace):
             raise UsageError(

@@ -1,11 +1,18 @@
 """What we ask of pods. A write takes effect once, on the very pod that was read, whatever happens to its reply."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 from kubectl_safedebug.base.deadline import Deadline, backoff
-from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, DeadlineExceeded, SafedebugError
+from kubectl_safedebug.base.errors import (
+    ConnectionLost,
+    DeadlineExceeded,
+    PodGone,
+    SafedebugError,
+    unless_it_fails,
+)
+from kubectl_safedebug.base.units import MI
 from kubectl_safedebug.keeper.marks import SESSION_LABEL, read_marks
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import (
@@ -19,15 +26,21 @@ from kubectl_safedebug.kube.errors import (
     had_no_effect,
 )
 from kubectl_safedebug.kube.http.retry import RetryPauses
+from kubectl_safedebug.kube.http.transport import Request
 from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.model.pod import Json, Pod
 
 _LIST = "/spec/ephemeralContainers"
 _DRY_RUN = {"dryRun": "All"}
+
+_JSON_PATCH = "application/json-patch+json"
 _NOT_AUTHORIZED = re.compile(r'User ".*" cannot \w+ (resource|path)')
 _OPTIONAL_CHECK = 5
 """Seconds for a question that we can do without."""
 _USUAL_SECONDS = 5
+
+NO_LOG = b"unable to retrieve container logs for "
+"""The kubelet answers so, with 200, when the runtime has removed the container."""
 
 
 def read_pod(client: Client, namespace: str, name: str, deadline: Deadline, *, retry: bool = True) -> Pod:
@@ -52,6 +65,12 @@ def reread(client: Client, pod: Pod, deadline: Deadline, *, retry: bool = True) 
 
 def dry_run_containers(client: Client, pod: Pod, specs: Sequence[Json], deadline: Deadline) -> Pod:
     return _Change(client, deadline, lambda current: _appending(current, specs), dry_run=True).apply(pod)
+
+
+def try_empty_change(client: Client, namespace: str, name: str, operations: list[Json], deadline: Deadline) -> None:
+    """Raises unless we may patch its ephemeral containers. `operations` must change nothing."""
+    path = resource_path("pods", namespace, name, "ephemeralcontainers")
+    client.send("PATCH", path, operations, deadline, query=_DRY_RUN, content_type=_JSON_PATCH, repeatable=True)
 
 
 def append_container(client: Client, pod: Pod, spec: Json, deadline: Deadline) -> Pod:
@@ -147,7 +166,7 @@ class _Change:
                 [{"op": "replace", "path": "/metadata/uid", "value": pod.uid}, *operations],
                 deadline,
                 query=_DRY_RUN if self._dry_run else None,
-                content_type="application/json-patch+json",
+                content_type=_JSON_PATCH,
                 retry=False,
             )
             return _as_pod(self._client, answer)
@@ -158,17 +177,13 @@ class _Change:
     def _fresh(self, pod: Pod) -> Pod:
         fresh = reread(self._client, pod, self._patience.deadline)
         if fresh is None or fresh.deleting:
-            raise _gone(pod)
+            raise PodGone(pod.name, "deleted or replaced")
         return fresh
-
-
-def _gone(pod: Pod) -> SafedebugError:
-    return SafedebugError("pod-gone", f"The pod {pod.name} was deleted or replaced.", "Run it again on a current pod.")
 
 
 def _explained(error: ApiError, pod: Pod) -> SafedebugError:
     if _is_missing(error):
-        return _gone(pod)
+        return PodGone(pod.name, "deleted or replaced")
     if error.status in (404, 405):
         message = "This cluster does not offer ephemeral containers."
         fix = "They need Kubernetes 1.23 or later, and any proxy must pass them on. --copy-to works without them."
@@ -248,19 +263,28 @@ def delete_pod(client: Client, pod: Pod, deadline: Deadline, *, grace: int | Non
 
 def warning_events(client: Client, pod: Pod, deadline: Deadline) -> list[Json]:
     query = {"fieldSelector": f"involvedObject.uid={pod.uid},type=Warning", "limit": "200"}
-    with _optional():
+    with unless_it_fails():
         path = resource_path("events", pod.namespace)
         return client.get(path, deadline.within(_OPTIONAL_CHECK), query=query, retry=False).get("items") or []
     return []
 
 
-def log_tail(client: Client, pod: Pod, container: str, deadline: Deadline, *, lines: int | None = 10) -> bytes:
+def log_request(pod: Pod, container: str, query: Mapping[str, str]) -> Request:
+    return Request("GET", resource_path("pods", pod.namespace, pod.name, "log"), {"container": container, **query})
+
+
+def read_log(
+    client: Client, pod: Pod, container: str, deadline: Deadline, *, retry: bool = True, **query: str
+) -> bytes:
     path = resource_path("pods", pod.namespace, pod.name, "log")
-    with _optional():
-        if lines is None:
-            return client.get_bytes(path, deadline, query={"container": container})
-        query = {"container": container, "tailLines": str(lines), "limitBytes": str(1 << 20)}
-        return client.get_bytes(path, deadline.within(_OPTIONAL_CHECK), query=query, retry=False)
+    return client.get_bytes(path, deadline, query={"container": container, **query}, retry=retry)
+
+
+def log_tail(client: Client, pod: Pod, container: str, deadline: Deadline, *, lines: int = 10) -> bytes:
+    """Empty if it cannot be had."""
+    with unless_it_fails():
+        brief = deadline.within(_OPTIONAL_CHECK)
+        return read_log(client, pod, container, brief, retry=False, tailLines=str(lines), limitBytes=str(MI))
     return b""
 
 
@@ -285,16 +309,6 @@ def allowed(
     return None
 
 
-@contextmanager
-def _optional() -> Iterator[None]:
-    try:
-        yield
-    except Cancelled:
-        raise
-    except SafedebugError:
-        pass
-
-
 def await_gone(client: Client, pod: Pod, deadline: Deadline) -> None:
     """A deleted pod keeps its name, and its share of a quota, until its containers have ended."""
     pauses = backoff(0.1, 1, 1.3)
@@ -310,10 +324,7 @@ def await_gone(client: Client, pod: Pod, deadline: Deadline) -> None:
 
 def removal(client: Client, pod: Pod, deadline: Deadline) -> str:
     """What has become of a pod that we deleted, after a short wait."""
-    try:
+    with unless_it_fails():
         await_gone(client, pod, deadline.within(_USUAL_SECONDS))
-    except Cancelled:
-        raise
-    except SafedebugError:
-        return f"Pod {pod.name} is being deleted, and goes once its containers have ended."
-    return f"Deleted pod {pod.name}."
+        return f"Deleted pod {pod.name}."
+    return f"Pod {pod.name} is being deleted, and goes once its containers have ended."

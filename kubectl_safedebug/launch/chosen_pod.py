@@ -45,7 +45,7 @@ class ChosenPod:
 
 
 def _state(pod: Pod) -> str:
-    statuses = [pod.container_status(each["name"]) or {} for each in pod.containers]
+    statuses = [pod.status_of(each["name"]) for each in pod.containers]
     ready = sum(bool(each.get("ready")) for each in statuses)
     restarts = sum(each.get("restartCount", 0) for each in [*statuses, *pod.status.get("initContainerStatuses", [])])
     words = f"{ready}/{len(statuses)} ready, {counted(restarts, 'restart')}"

@@ -40,7 +40,7 @@ def _possible_writers(pod: Pod) -> list[str]:
     """The running containers whose command, arguments or postStart hook name the file."""
     return [
         each["name"]
-        for each in pod.init_containers + pod.containers
+        for each in pod.own_containers
         if pod.state(each["name"])[0] == "running"
         and "/etc/hosts" in str([each.get("command"), each.get("args"), (each.get("lifecycle") or {}).get("postStart")])
     ]

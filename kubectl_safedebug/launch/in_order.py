@@ -1,7 +1,8 @@
 """Carrying out a plan. For each container in order: add it, wait for it, verify it on the host, and make it ready."""
 
+import math
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import AdmissionRefused, SafedebugError
@@ -18,7 +19,7 @@ from kubectl_safedebug.launch.chosen_pod import ChosenPod
 from kubectl_safedebug.launch.hosts_file import HostsFile
 from kubectl_safedebug.launch.prepare import await_started, get_consent, prepare
 from kubectl_safedebug.launch.startup import StartupWatch
-from kubectl_safedebug.model.events import Caution, ContainerProgress, Fact, Hooks, Notify
+from kubectl_safedebug.model.events import Caution, ContainerProgress, Fact, Hooks
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.containers import PlannedContainer
@@ -33,8 +34,7 @@ def launch(resources: Resources, chosen: ChosenPod, request: Request, hooks: Hoo
     """Returns what is left of --timeout. On failure, `resources` undoes what was done."""
     deadline, notify = Deadline.after(request.timeout, hooks.cancellation), hooks.notify
     plan, preflight = prepare(chosen, request, deadline, notify)
-    resources.use_host(preflight.host)
-    resources.budget = plan.budget
+    resources.host, resources.budget = preflight.host, plan.budget
     deadline = get_consent(preflight.findings, request, hooks, deadline)
     hosts_file = HostsFile(resources.client, preflight.pod, notify)
     if plan.manifest is None:
@@ -45,17 +45,7 @@ def launch(resources: Resources, chosen: ChosenPod, request: Request, hooks: Hoo
     elif plan.containers:
         notify(Fact(f"Pod {plan.pod}, {f'target {plan.target}, ' if plan.target else ''}profile {plan.profile}."))
     resources.session = plan.session
-
-    def carry_out(plan: Plan) -> None:
-        if plan.manifest is None:
-            resources.use_pod(pod := preflight.pod)
-        else:
-            pod = _create_pod(resources, plan, preflight.pod, request, deadline, notify)
-        if plan.containers and plan.ephemeral:
-            _append_in_order(resources, plan, pod, request, deadline, notify, hosts_file)
-        elif plan.containers:
-            _await_in_order(resources, plan, pod, request, deadline, notify)
-
+    carry_out = _Launch(resources, preflight.pod, request, deadline, hosts_file).carry_out
     if request.copy_to and plan.containers:
         from kubectl_safedebug.launch.created.start import start_copy
 
@@ -65,171 +55,165 @@ def launch(resources: Resources, chosen: ChosenPod, request: Request, hooks: Hoo
     return deadline
 
 
-def _create_pod(
-    resources: Resources, plan: Plan, original: Pod, request: Request, deadline: Deadline, notify: Notify
-) -> Pod:
-    client = resources.client
-    # Ctrl-C must not leave us unsure whether there is a pod to delete.
-    pod = pods.create_pod(client, plan.manifest or {}, Deadline(deadline.at))
-    resources.use_pod(pod, owned=is_disposable(pod, plan.session))
-    if resources.owns_pod:
-        resources.expires = time.monotonic() + request.ttl
-    for each in () if plan.ephemeral else plan.containers:
-        resources.add(resources.new_container(pod, each.name, each.marks))
-    notify(Fact(f"Created pod {pod.name}."))
-    deadline.raise_if_cancelled()
-    if plan.replaces:
-        pods.delete_pod(client, original, deadline)
-        notify(Fact(f"Pod {original.name} is being deleted. {pod.name} stays in its place."))
-    if plan.ephemeral and plan.containers:
-        pod = resources.pod = await_started(client, pod, request._replace(no_target=True), deadline, notify)
-        _inspect_own_pod(resources, plan, pod, request, deadline, notify)
-        for finding in resources.host.risks(pod, plan) if resources.host else ():
-            notify(Caution(finding.message))
-        if resources.host:
-            resources.host.dry_run(plan.specs, deadline)
-    return pod
+@dataclass
+class _Launch:
+    resources: Resources
+    original: Pod
+    """The pod that was pointed at."""
+    request: Request
+    deadline: Deadline
+    hosts_file: HostsFile
 
+    def carry_out(self, plan: Plan) -> None:
+        if plan.manifest is None:
+            self.resources.use_pod(pod := self.original)
+        else:
+            pod = self._create_pod(plan)
+        if not plan.containers:
+            return
+        with PodWatch(self.resources.client, pod, self.resources.notify) as watch:
+            startup = StartupWatch(self.resources, watch, self.request, self.deadline)
+            if plan.ephemeral:
+                pod = self._append_in_order(plan, pod, startup)
+            else:
+                self._await_in_order(plan, pod, startup)
+            if self.request.keep or not self.request.attach:
+                startup.await_statuses()
+            self.resources.pod = watch.latest if watch.latest.container(self.resources.containers[-1].name) else pod
 
-def _inspect_own_pod(
-    resources: Resources, plan: Plan, pod: Pod, request: Request, deadline: Deadline, notify: Notify
-) -> None:
-    """The host that was checked before was the original's, or nobody's."""
-    if resources.host and resources.host.virtual:
-        resources.use_host(inspect_host(resources.client, pod, request, deadline, notify, ephemeral=plan.ephemeral))
-        for finding in resources.host.findings:
-            if finding.level == "problem":
-                raise finding.as_error()
+    def _create_pod(self, plan: Plan) -> Pod:
+        resources, deadline, client, notify = (
+            self.resources,
+            self.deadline,
+            self.resources.client,
+            self.resources.notify,
+        )
+        # Ctrl-C must not leave us unsure whether there is a pod to delete.
+        pod = pods.create_pod(client, plan.manifest or {}, Deadline(deadline.at))
+        resources.use_pod(pod, owned=is_disposable(pod, plan.session))
+        if resources.owns_pod:
+            resources.expires = time.monotonic() + self.request.ttl
+        for each in () if plan.ephemeral else plan.containers:
+            resources.add(resources.new_container(pod, each.name, each.marks))
+        notify(Fact(f"Created pod {pod.name}."))
+        deadline.raise_if_cancelled()
+        if plan.replaces:
+            pods.delete_pod(client, self.original, deadline)
+            notify(Fact(f"Pod {self.original.name} is being deleted. {pod.name} stays in its place."))
+        if plan.ephemeral and plan.containers:
+            pod = resources.pod = await_started(client, pod, self.request._replace(no_target=True), deadline, notify)
+            self._inspect_own_pod(plan, pod)
+            if resources.host:
+                for finding in resources.host.risks(pod, plan):
+                    notify(Caution(finding.message))
+                resources.host.dry_run(plan.specs, deadline)
+        return pod
 
+    def _inspect_own_pod(self, plan: Plan, pod: Pod) -> None:
+        """The host that was checked before was the original's, or nobody's."""
+        resources = self.resources
+        if resources.host and resources.host.virtual:
+            resources.host = inspect_host(
+                resources.client, pod, self.request, self.deadline, resources.notify, ephemeral=plan.ephemeral
+            )
+            for finding in resources.host.findings:
+                if finding.level == "problem":
+                    raise finding.as_error()
 
-def _append_in_order(
-    resources: Resources, plan: Plan, pod: Pod, request: Request, deadline: Deadline, notify: Notify, hosts: HostsFile
-) -> None:
-    with PodWatch(resources.client, pod, notify) as watch:
-        startup = StartupWatch(resources, watch, request, deadline, notify)
+    def _append_in_order(self, plan: Plan, pod: Pod, startup: StartupWatch) -> Pod:
         index = 0
         while index < len(plan.written):
             startup.check()
             with startup.reporting_failure(plan.written[index].name):
-                with hosts.kept():
-                    plan, planned, container = _start(resources, startup, plan, index, pod)
-                pod = container.pod
+                with self.hosts_file.kept():
+                    plan, container = self._append(plan, index, pod)
+                    startup.await_running(container, ask_host=True)
+                pod, planned = container.pod, plan.written[index]
                 if planned is plan.scout:
-                    _confirm(resources, startup, container, planned, plan)
+                    self._confirm(container, planned, plan, startup)
                 else:
-                    ttl = planned.marks.ttl or float("inf")
-                    resources.expires = min(resources.expires, time.monotonic() + ttl)
-                    _make_ready(resources, startup, container, planned, plan)
+                    ttl = planned.marks.ttl or math.inf
+                    self.resources.expires = min(self.resources.expires, time.monotonic() + ttl)
+                    self._make_ready(container, planned, plan, startup)
                     index += 1
             if planned is plan.scout:
-                plan = _plan_after(container, resources, startup, plan, request)
+                plan = self._plan_after(container, plan)
         startup.check()
-        if request.keep or not request.attach:
-            startup.await_statuses()
-        resources.pod = watch.latest if watch.latest.container(plan.containers[-1].name) else pod
+        return pod
 
+    def _append(self, plan: Plan, index: int, pod: Pod) -> tuple[Plan, LiveContainer]:
+        """Where no dry run was possible, the first write chooses among the plans: a refusal adds nothing."""
+        resources, offers = self.resources, [plan, *(() if index else plan.fallbacks)]
+        for offer in offers:
+            planned = offer.written[index]
+            resources.notify(ContainerProgress(planned.name, "adding", planned.spec["image"]))
+            container = resources.new_container(pod, planned.name, planned.marks)
+            try:
+                container.pod = pods.append_container(resources.client, pod, planned.spec, self.deadline)
+                break
+            except SafedebugError as error:
+                if error.added:
+                    resources.add(container)
+                if not isinstance(error, AdmissionRefused):
+                    raise
+                if offer is offers[-1]:
+                    raise explained(error, pod, offer) from None
+        resources.add(container)
+        if (change := admission.changes(planned, container.pod)) and change not in offer.warnings:
+            resources.notify(Caution(change))
+        admission.require_keeper(planned, container.pod)
+        if offer is not plan and not offer.scout:
+            resources.notify(Fact(f"The cluster refused that profile, and took {offer.profile}."))
+        return offer, container
 
-def _start(
-    resources: Resources, startup: StartupWatch, plan: Plan, index: int, pod: Pod
-) -> tuple[Plan, PlannedContainer, LiveContainer]:
-    """Where no dry run was possible, the first write chooses among the plans: a refusal adds nothing."""
-    offers = [plan, *(() if index else plan.fallbacks)]
-    while True:
-        offer = offers.pop(0)
-        planned = offer.written[index]
-        try:
-            container = _append(resources, planned, pod, offer, startup.deadline, startup.notify)
-            break
-        except AdmissionRefused as error:
-            if not offers:
-                raise explained(error, pod, offer) from None
-    if offer is not plan and not offer.scout:
-        startup.notify(Fact(f"The cluster refused that profile, and took {offer.profile}."))
-    startup.await_running(container, ask_host=True)
-    return offer, planned, container
-
-
-def _append(
-    resources: Resources, planned: PlannedContainer, pod: Pod, plan: Plan, deadline: Deadline, notify: Notify
-) -> LiveContainer:
-    notify(ContainerProgress(planned.name, "adding", planned.spec["image"]))
-    container = resources.new_container(pod, planned.name, planned.marks)
-    try:
-        container.pod = pods.append_container(resources.client, pod, planned.spec, deadline)
-    except SafedebugError as error:
-        if error.added:
-            resources.add(container)
-        raise
-    resources.add(container)
-    if (change := admission.changes(planned, container.pod)) and change not in plan.warnings:
-        notify(Caution(change))
-    admission.require_keeper(planned, container.pod)
-    return container
-
-
-def _await_in_order(
-    resources: Resources, plan: Plan, pod: Pod, request: Request, deadline: Deadline, notify: Notify
-) -> None:
-    """The kubelet starts a new pod's containers together. Their commands still start in order."""
-    by_name = {container.name: container for container in resources.containers}
-    with PodWatch(resources.client, pod, notify) as watch:
-        startup = StartupWatch(resources, watch, request, deadline, notify)
+    def _await_in_order(self, plan: Plan, pod: Pod, startup: StartupWatch) -> None:
+        """The kubelet starts a new pod's containers together. Their commands still start in order."""
+        by_name = {container.name: container for container in self.resources.containers}
         for planned in plan.containers:
-            notify(ContainerProgress(planned.name, "adding", planned.spec["image"]))
+            self.resources.notify(ContainerProgress(planned.name, "adding", planned.spec["image"]))
         # In the kubelet's order, so that each lease is fed while the next image is pulled.
-        for spec in pod.init_containers + pod.containers:
-            if container := by_name.get(spec["name"]):
-                with startup.reporting_failure(container.name):
-                    startup.await_running(container, ask_host=False)
-        _inspect_own_pod(resources, plan, watch.latest, request, deadline, notify)
+        for container in filter(None, (by_name.get(spec["name"]) for spec in pod.own_containers)):
+            with startup.reporting_failure(container.name):
+                startup.await_running(container, ask_host=False)
+        self._inspect_own_pod(plan, startup.watch.latest)
         for planned in plan.containers:
             with startup.reporting_failure(planned.name):
-                _make_ready(resources, startup, by_name[planned.name], planned, plan)
-        if request.keep or not request.attach:
-            startup.await_statuses()
-        resources.pod = watch.latest
+                self._make_ready(by_name[planned.name], planned, plan, startup)
 
+    def _confirm(self, container: LiveContainer, planned: PlannedContainer, plan: Plan, startup: StartupWatch) -> None:
+        if plan.manifest and container.marks.target and container.link:
+            container.look_again(startup.await_target(container.marks.target), self.deadline)
+        if self.resources.host:
+            own_pid_namespace = container.view.keeper_pid == 1 if container.link else None
+            self.resources.host.confirm(container.pod, planned, self.deadline, own_pid_namespace=own_pid_namespace)
 
-def _confirm(
-    resources: Resources, startup: StartupWatch, container: LiveContainer, planned: PlannedContainer, plan: Plan
-) -> None:
-    if plan.manifest and container.marks.target and container.link:
-        container.look_again(startup.await_target(container.marks.target), startup.deadline)
-    if resources.host:
-        own_pid_namespace = container.view.keeper_pid == 1 if container.link else None
-        resources.host.confirm(container.pod, planned, startup.deadline, own_pid_namespace=own_pid_namespace)
+    def _make_ready(
+        self, container: LiveContainer, planned: PlannedContainer, plan: Plan, startup: StartupWatch
+    ) -> None:
+        self._confirm(container, planned, plan, startup)
+        require_room(container, self.deadline, self.resources.notify, main=planned is plan.guarded)
+        if container.marks.role == "sidecar" and container.link:
+            sidecars.start(container, planned.ready, startup)
+        self.resources.notify(ContainerProgress(container.name, "ready"))
+        if planned is plan.guarded:
+            self.resources.budget = show_budget(container, self.deadline, self.resources.notify)
 
-
-def _make_ready(
-    resources: Resources, startup: StartupWatch, container: LiveContainer, planned: PlannedContainer, plan: Plan
-) -> None:
-    _confirm(resources, startup, container, planned, plan)
-    require_room(container, startup.deadline, startup.notify, main=planned is plan.guarded)
-    if container.marks.role == "sidecar" and container.link:
-        sidecars.start(container, planned.ready, startup)
-    startup.notify(ContainerProgress(container.name, "ready"))
-    if planned is plan.guarded:
-        resources.budget = show_budget(container, startup.deadline, startup.notify)
-
-
-def _plan_after(
-    scout: LiveContainer, resources: Resources, startup: StartupWatch, plan: Plan, request: Request
-) -> Plan:
-    """Stops the scout, and plans the other containers with what it found."""
-    client, pod, deadline, notify = resources.client, scout.pod, startup.deadline, startup.notify
-    found = report(scout.view.uid, scout.view.gid, scout.view.capabilities)
-    resources.stop_scout()
-    user = read_report(found)
-    saw = f"{plan.target} runs as {user}" if user and user.known else f"{plan.target} cannot be seen"
-    notify(ContainerProgress(scout.name, "ready", saw))
-    if plan.manifest and request.run_as != TARGET and not (user and user.known):
-        notify(Fact(f"Container {saw}. Profile {plan.profile}."))
-        return replace(plan, scout=None, fallbacks=())
-    request = request._replace(target_container=plan.target, user_name=scout.marks.user)
-    names = imported_names(client, pod, request, deadline)
-    final = admit_ephemeral(client, pod, request, plan.session, resources.host, names, deadline, found).plan
-    for warning in final.warnings:
-        if warning not in plan.warnings:
-            notify(Caution(warning))
-    notify(Fact(f"Container {saw}. Profile {final.profile}."))
-    return replace(final, manifest=plan.manifest)
+    def _plan_after(self, scout: LiveContainer, plan: Plan) -> Plan:
+        """Stops the scout, and plans the other containers with what it found."""
+        client, pod, deadline, notify = self.resources.client, scout.pod, self.deadline, self.resources.notify
+        found = report(scout.view.uid, scout.view.gid, scout.view.capabilities)
+        self.resources.stop_scout()
+        user = read_report(found)
+        saw = f"{plan.target} runs as {user}" if user and user.known else f"{plan.target} cannot be seen"
+        notify(ContainerProgress(scout.name, "ready", saw))
+        if plan.manifest and self.request.run_as != TARGET and not (user and user.known):
+            notify(Fact(f"Container {saw}. Profile {plan.profile}."))
+            return replace(plan, scout=None, fallbacks=())
+        request = self.request._replace(target_container=plan.target, user_name=scout.marks.user)
+        names = imported_names(client, pod, request, deadline)
+        final = admit_ephemeral(client, pod, request, plan.session, self.resources.host, names, deadline, found).plan
+        for warning in final.warnings:
+            if warning not in plan.warnings:
+                notify(Caution(warning))
+        notify(Fact(f"Container {saw}. Profile {final.profile}."))
+        return replace(final, manifest=plan.manifest)

@@ -32,7 +32,7 @@ from kubectl_safedebug.plan.target import refuse_hopeless, why_wait
 
 
 def prepare(chosen: ChosenPod, request: Request, deadline: Deadline, notify: Notify) -> tuple[Plan, Preflight]:
-    """Raises the first problem, and passes the warnings on. The caller closes the preflight's host."""
+    """Raises the first problem, and passes the warnings on."""
     if request.reason:
         request = request._replace(user_name=user_name(chosen.client, deadline))
     if chosen.is_node:
@@ -41,7 +41,6 @@ def prepare(chosen: ChosenPod, request: Request, deadline: Deadline, notify: Not
         preflight = _check_when_started(chosen, request, deadline, notify)
     problems = [finding for finding in preflight.findings if finding.level == "problem"]
     if problems or preflight.plan is None:
-        preflight.host.close()
         for finding in problems[1:]:
             notify(Caution(f"{finding.message} {finding.fix}".strip()))
         raise problems[0].as_error()

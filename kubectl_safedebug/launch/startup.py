@@ -19,7 +19,7 @@ from kubectl_safedebug.kube.pod_watch import PodWatch
 from kubectl_safedebug.kube.streams.handshake import StreamRequest
 from kubectl_safedebug.kube.streams.opening import close_when_open, open_stream
 from kubectl_safedebug.kube.streams.stream import Stream
-from kubectl_safedebug.model.events import ContainerProgress, Notify
+from kubectl_safedebug.model.events import ContainerProgress
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.status import kubelet
@@ -102,12 +102,10 @@ class EarlyAttach:
 class StartupWatch:
     """One launch's waits, under one deadline."""
 
-    def __init__(
-        self, resources: Resources, watch: PodWatch, request: Request, deadline: Deadline, notify: Notify
-    ) -> None:
-        self._resources, self._watch, self._request = resources, watch, request
+    def __init__(self, resources: Resources, watch: PodWatch, request: Request, deadline: Deadline) -> None:
+        self._resources, self.watch, self._request = resources, watch, request
         self._started: list[LiveContainer] = []
-        self.deadline, self.notify = deadline, notify
+        self.deadline, self.notify = deadline, resources.notify
         resources.listeners.append(lambda news: watch.wake())
 
     @contextmanager
@@ -121,21 +119,21 @@ class StartupWatch:
     def check(self) -> None:
         """Raises if the pod, or a sidecar that had started, is no more."""
         self.deadline.raise_if_cancelled()
-        pod = self._watch.latest
-        if (self._watch.gone or pod.deleting) and (failure := pod_failure(pod, gone=True)):
+        pod = self.watch.latest
+        if (self.watch.gone or pod.deleting) and (failure := pod_failure(pod, gone=True)):
             raise failure
         for container in self._started:
             if container.marks.role == "sidecar":
                 self._check_sidecar(container, pod)
 
     def pause(self, seconds: float) -> None:
-        self._watch.wait(seconds, self.deadline)
+        self.watch.wait(seconds, self.deadline)
         self.check()
 
     def await_running(self, container: LiveContainer, *, ask_host: bool) -> None:
         """A direct container may also have run to its end."""
         client, first = self._resources.client, not self._started
-        with closing(EarlyAttach(client, container, self.deadline, self._watch.wake, first=first)) as tries:
+        with closing(EarlyAttach(client, container, self.deadline, self.watch.wake, first=first)) as tries:
             self._await_running(container, tries, self._resources.host if ask_host else None)
         self._started.append(container)
 
@@ -145,7 +143,7 @@ class StartupWatch:
         while True:
             self.check()
             # The watch may not have caught up with our own write.
-            pod = self._watch.latest if self._watch.latest.container(name) else container.pod
+            pod = self.watch.latest if self.watch.latest.container(name) else container.pod
             state, details = pod.state(name)
             if details.get("reason") == "ErrImagePull":
                 pull_error = details.get("message", "")
@@ -172,23 +170,23 @@ class StartupWatch:
                 host.awaiting(pod, name, self.deadline)
                 next_host_check = self.deadline.within(1)
             else:
-                self._watch.wait(min(tries.pause, next_host_check.remaining() or 1), self.deadline)
+                self.watch.wait(min(tries.pause, next_host_check.remaining() or 1), self.deadline)
 
     def await_target(self, name: str) -> Pod:
         """In a new pod the target starts beside us. One that does not is no reason to fail."""
         patience = self.deadline.within(_TARGET_SECONDS)
         while not patience.expired:
-            state, details = self._watch.latest.state(name)
+            state, details = self.watch.latest.state(name)
             if state != "absent" and details.get("reason") not in ("ContainerCreating", "PodInitializing"):
                 break
             self.pause(patience.remaining())
-        return self._watch.latest
+        return self.watch.latest
 
     def await_statuses(self) -> None:
         """For containers that stay after we return: `list` and `kubectl logs` go by the status."""
         patience = self.deadline.within(_STATUS_SECONDS)
         while not patience.expired:
-            if all(self._watch.latest.state(each.name)[0] in ("running", "terminated") for each in self._started):
+            if all(self.watch.latest.state(each.name)[0] in ("running", "terminated") for each in self._started):
                 return
             self.pause(patience.remaining())
 

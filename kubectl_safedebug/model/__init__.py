@@ -3,7 +3,7 @@
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.errors import FAILED, TIMED_OUT, Cancelled, SafedebugError, UnknownName, UsageError, as_ours
 from kubectl_safedebug.base.process import STDERR, STDOUT, Sink
-from kubectl_safedebug.base.text import counted, nearest, printable, size, suggestion
+from kubectl_safedebug.base.text import counted, nearest, printable, size, some_of, suggestion
 from kubectl_safedebug.base.units import format_duration, timestamp
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "nearest",
     "printable",
     "size",
+    "some_of",
     "suggestion",
     "timestamp",
 ]

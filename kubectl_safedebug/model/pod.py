@@ -63,12 +63,26 @@ class Pod:
         return str(self.spec.get("nodeName", ""))
 
     @property
+    def shares_processes(self) -> bool:
+        """Whether its containers see each other's, so that none of them has PID 1."""
+        return bool(self.spec.get("shareProcessNamespace") or self.spec.get("hostPID"))
+
+    @property
+    def has_finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
     def containers(self) -> list[Json]:
         return self.spec.get("containers") or []
 
     @property
     def init_containers(self) -> list[Json]:
         return self.spec.get("initContainers") or []
+
+    @property
+    def own_containers(self) -> list[Json]:
+        """All but the ephemeral ones, in the order in which they start."""
+        return self.init_containers + self.containers
 
     @property
     def ephemeral_containers(self) -> list[Json]:
@@ -85,6 +99,13 @@ class Pod:
     def container_status(self, name: str) -> Json | None:
         return next((entry for entry in _entries(self.status, _STATUS_LISTS) if entry["name"] == name), None)
 
+    def spec_of(self, name: str | None) -> Json:
+        """Empty if there is no such container, as is `status_of`."""
+        return self.container(name or "") or {}
+
+    def status_of(self, name: str | None) -> Json:
+        return self.container_status(name or "") or {}
+
     def state(self, name: str) -> tuple[str, Json]:
         """`running`, `waiting` or `terminated` with its details, or `absent` while there is no status."""
         state = (self.container_status(name) or {}).get("state") or {}
@@ -96,3 +117,7 @@ class Pod:
 
 def _entries(section: Json, lists: tuple[str, ...]) -> list[Json]:
     return [entry for key in lists for entry in section.get(key) or []]
+
+
+def without(mapping: Json, *keys: str) -> Json:
+    return {key: value for key, value in mapping.items() if key not in keys}

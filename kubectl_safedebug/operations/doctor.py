@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from kubectl_safedebug.base.background import in_background
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError, UsageError
+from kubectl_safedebug.base.units import MI
+from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError, Forbidden
 from kubectl_safedebug.kube.paths import resource_path
@@ -73,27 +75,24 @@ def diagnose(client: Client, request: Request, hooks: Hooks) -> Diagnosis:
 
 def _with_preflight(diagnosis: Diagnosis, preflight: Preflight, request: Request) -> Diagnosis:
     host, pod = preflight.host, preflight.pod
-    try:
-        containers = tuple(
-            replace(each, holds_port=each.name in preflight.port_holders) for each in container_states(host, pod)
-        )
-        blind = loses_targets(host, preflight.plan, required=request.verify_host == "require")
-        more = [
-            _images(preflight.plan, request),
-            blind,
-            frozen_status(host, pod),
-            *(changed(each, pod) for each in containers),
-        ]
-        return replace(
-            diagnosis,
-            findings=(*diagnosis.findings, *preflight.findings, *filter(None, more)),
-            pod=pod.name if pod.uid else None,
-            kind=host.kind.system,
-            host_pod=host.witness.host_pod_name if pod.uid else None,
-            containers=containers,
-        )
-    finally:
-        host.close()
+    containers = tuple(
+        replace(each, holds_port=each.name in preflight.port_holders) for each in container_states(host, pod)
+    )
+    blind = loses_targets(host, preflight.plan, required=request.verify_host == "require")
+    more = [
+        _images(preflight.plan, request),
+        blind,
+        frozen_status(host, pod),
+        *(changed(each, pod) for each in containers),
+    ]
+    return replace(
+        diagnosis,
+        findings=(*diagnosis.findings, *preflight.findings, *filter(None, more)),
+        pod=pod.name if pod.uid else None,
+        kind=host.kind.system,
+        host_pod=host.witness.host_pod_name if pod.uid else None,
+        containers=containers,
+    )
 
 
 def _images(plan: Plan | None, request: Request) -> Finding | None:
@@ -163,13 +162,11 @@ def _last_log(client: Client, pod: Pod, name: str, deadline: Deadline) -> tuple[
     state, ended = pod.state(name)[0], bool(last_end(pod, name))
     if not (ended or state == "running"):
         return ()
-    previous = ended and state == "running"
-    query = {"container": name, "previous": str(previous).lower(), "tailLines": str(LOG_LINES)}
-    path = resource_path("pods", pod.namespace, pod.name, "log")
-    text = client.get_bytes(path, deadline, query=query | {"limitBytes": str(1 << 20)}).decode(errors="replace")
-    # The kubelet sends this in place of the log, with status 200.
-    if text.startswith("unable to retrieve container logs for "):
+    previous = str(ended and state == "running").lower()
+    log = pods.read_log(client, pod, name, deadline, previous=previous, tailLines=str(LOG_LINES), limitBytes=str(MI))
+    if log.startswith(pods.NO_LOG):
         raise SafedebugError("not-found", "the node no longer has them", "")
+    text = log.decode(errors="replace")
     lines = text.rstrip().split("\n") if text.strip() else []
     return tuple(line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}..." for line in lines)
 

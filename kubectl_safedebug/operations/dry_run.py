@@ -49,7 +49,6 @@ def dry_run(chosen: ChosenPod, request: Request, hooks: Hooks) -> DryRun:
 
 def _checked_plan(chosen: ChosenPod, request: Request, hooks: Hooks) -> Plan:
     plan, preflight = prepare(chosen, request, Deadline.after(request.timeout, hooks.cancellation), hooks.notify)
-    preflight.host.close()
     for finding in preflight.findings:
         if finding.level == "risk":
             hooks.notify(Caution(finding.message + ("" if request.force else " A real run needs --force.")))

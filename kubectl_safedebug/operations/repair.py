@@ -31,32 +31,29 @@ def repair(client: Client, request: Request, hooks: Hooks, confirm: Callable[[st
     pod = one_pod(client, request.targets[0], deadline, hooks.notify)
     refuse_hopeless(pod)
     host = inspect_host(client, pod, request, deadline, hooks.notify)
-    try:
-        _pass_on_findings(host, hooks)
-        hopeless = {entry.name: why for entry in host.backlog if (why := _why_hopeless(entry, pod, host))}
-        movable = [entry.spec for entry in host.backlog if entry.name not in hopeless]
-        delivered: list[str] = []
-        if movable:
-            require_permissions(
-                client, pod.namespace, [Permission("patch", "pods/ephemeralcontainers", pod.name)], deadline
+    _pass_on_findings(host, hooks)
+    hopeless = {entry.name: why for entry in host.backlog if (why := _why_hopeless(entry, pod, host))}
+    movable = [entry.spec for entry in host.backlog if entry.name not in hopeless]
+    delivered: list[str] = []
+    if movable:
+        require_permissions(
+            client, pod.namespace, [Permission("patch", "pods/ephemeralcontainers", pod.name)], deadline
+        )
+        starts = f"This starts {counted(len(movable), 'skipped container')}, which cannot be undone:"
+        if confirm and not confirm("\n".join([starts, *map(_described, movable)])):
+            raise SafedebugError(
+                "needs-consent", "You said no, so nothing was changed.", "Run it again if you want them."
             )
-            starts = f"This starts {counted(len(movable), 'skipped container')}, which cannot be undone:"
-            if confirm and not confirm("\n".join([starts, *map(_described, movable)])):
-                raise SafedebugError(
-                    "needs-consent", "You said no, so nothing was changed.", "Run it again if you want them."
-                )
-            # The user's time to answer is not ours.
-            deadline = Deadline.after(request.timeout, hooks.cancellation)
-        for name in (spec["name"] for spec in movable):
-            if why := _deliver(client, pod, name, host, deadline, hooks):
-                hopeless[name] = why
-            else:
-                delivered.append(name)
-        if hopeless:
-            raise _cannot_help(pod, hopeless, delivered)
-        return Repair(pod.name, host.virtual, tuple(delivered))
-    finally:
-        host.close()
+        # The user's time to answer is not ours.
+        deadline = Deadline.after(request.timeout, hooks.cancellation)
+    for name in (spec["name"] for spec in movable):
+        if why := _deliver(client, pod, name, host, deadline, hooks):
+            hopeless[name] = why
+        else:
+            delivered.append(name)
+    if hopeless:
+        raise _cannot_help(pod, hopeless, delivered)
+    return Repair(pod.name, host.virtual, tuple(delivered))
 
 
 def _pass_on_findings(host: Host, hooks: Hooks) -> None:
@@ -99,7 +96,7 @@ def _deliver(client: Client, pod: Pod, name: str, host: Host, deadline: Deadline
         with suppress(DeadlineExceeded):
             pod = _fresh(client, pod, deadline)
     hooks.notify(Notice(f"{name} has reached the host."))
-    if (pod.container(name) or {}).get("targetContainerName"):
+    if pod.spec_of(name).get("targetContainerName"):
         hooks.notify(Notice(f"A vcluster that skips containers also drops their target, so {name} will not see it."))
     return ""
 

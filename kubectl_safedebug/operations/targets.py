@@ -200,7 +200,7 @@ def _owned(metadata: Json, owners: set[str]) -> bool:
 
 
 def _is_over(pod: Pod) -> bool:
-    return pod.deleting or pod.phase in ("Succeeded", "Failed")
+    return pod.deleting or pod.has_finished
 
 
 def _living(client: Client, found: Iterable[Pod], what: str, notify: Notify) -> list[ChosenPod]:

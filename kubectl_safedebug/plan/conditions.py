@@ -9,7 +9,7 @@ from kubectl_safedebug.plan.limits.resource_limits import pod_limits, within_con
 def refuse_impossible(condition: Condition, pod: Pod, target: str) -> None:
     figure, why = condition.figure, ""
     limit = getattr(within_container(pod_limits(pod), pod, target), figure, 0)
-    if figure == "unready" and not (pod.container(target) or {}).get("readinessProbe"):
+    if figure == "unready" and not pod.spec_of(target).get("readinessProbe"):
         why = "has no readiness probe"
     elif figure in ("memory", "cpu") and condition.is_share and not limit:
         why = f"has no {figure} limit to take a share of"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from kubectl_safedebug.keeper.marks import KEEPER_COMMAND, PREFIX, Marks, literal, whole_seconds
 from kubectl_safedebug.model.needs import Needs
-from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.model.pod import Json, Pod, without
 from kubectl_safedebug.model.request import DEFAULT_IMAGE, Request
 from kubectl_safedebug.model.sidecar import Sidecar
 from kubectl_safedebug.plan import variables
@@ -99,7 +99,7 @@ def _marks(setting: Setting, role: str, name: str, target: str | None, direct: b
 
 
 def _common(setting: Setting, base: Json, marks: Marks) -> Json:
-    spec = {"terminationMessagePolicy": "File"} | _without(base, "securityContext")
+    spec = {"terminationMessagePolicy": "File"} | without(base, "securityContext")
     optional = {
         "imagePullPolicy": setting.request.image_pull_policy,
         "securityContext": setting.security,
@@ -110,10 +110,10 @@ def _common(setting: Setting, base: Json, marks: Marks) -> Json:
 
 
 def _as_main_process(spec: Json, request: Request) -> Json:
-    spec = _without(spec, "stdin", "stdinOnce", "tty")
+    spec = without(spec, "stdin", "stdinOnce", "tty")
     if request.command:
         key = "args" if request.arguments_only else "command"
-        spec = _without(spec, "args") | {key: _literals(request.command)}
+        spec = without(spec, "args") | {key: _literals(request.command)}
     # stdinOnce passes the end of input on, and with it a shell's end when we are gone.
     streams = {"stdin": request.stdin, "stdinOnce": request.stdin and request.attach, "tty": request.tty}
     return spec | {key: True for key, wanted in streams.items() if wanted}
@@ -125,13 +125,9 @@ def _marked(container: PlannedContainer, budget: str | None) -> PlannedContainer
     env = [entry for entry in container.spec.get("env") or [] if not entry["name"].startswith(PREFIX)]
     spec = container.spec | {"env": env + marks.env()}
     if not marks.direct:
-        spec = _without(spec, "args", "stdinOnce", "tty") | {"command": _literals(KEEPER_COMMAND), "stdin": True}
+        spec = without(spec, "args", "stdinOnce", "tty") | {"command": _literals(KEEPER_COMMAND), "stdin": True}
     return replace(container, spec=spec, marks=marks)
 
 
 def _literals(words: Sequence[str]) -> list[str]:
     return [literal(word) for word in words]
-
-
-def _without(spec: Json, *keys: str) -> Json:
-    return {key: value for key, value in spec.items() if key not in keys}

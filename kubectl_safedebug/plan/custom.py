@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.base.text import suggestion
 from kubectl_safedebug.keeper.marks import PREFIX
-from kubectl_safedebug.model.pod import Json
+from kubectl_safedebug.model.pod import Json, without
 
 FIXED = {
     "name": "Use -c NAME.",
@@ -37,7 +37,7 @@ _PLAIN: dict[str, Shape] = {
 def check_custom(custom: Json) -> None:
     if isinstance(custom, dict) and (fixed := [key for key in FIXED if custom.get(key)]):
         raise UsageError(f"--custom cannot set {fixed[0]}.", FIXED[fixed[0]])
-    _check_shape(_without_fixed(custom) if isinstance(custom, dict) else custom, container_fields(), "the container")
+    _check_shape(without(custom, *FIXED) if isinstance(custom, dict) else custom, container_fields(), "the container")
     for key, merge_key in _MERGE_KEYS.items():
         if not all(item.get(merge_key) for item in custom.get(key) or []):
             raise UsageError(f"An item of {key} in --custom has no {merge_key}.", "Give each item one.")
@@ -47,11 +47,7 @@ def check_custom(custom: Json) -> None:
 
 def apply_custom(spec: Json, custom: Json) -> Json:
     """Mappings merge; `env`, `volumeMounts` and `ports` merge item by item; any other list is replaced."""
-    return _merged(spec, _without_fixed(custom))
-
-
-def _without_fixed(custom: Json) -> Json:
-    return {key: value for key, value in custom.items() if key not in FIXED}
+    return _merged(spec, without(custom, *FIXED))
 
 
 def _merged(base: Json, patch: Json) -> Json:

@@ -38,7 +38,7 @@ def parse_mount(text: str) -> Json:
 def share(pod: Pod, source: str | None, request: Request, imported_names: Collection[str]) -> Shared:
     """`imported_names` are the variables that the target's `envFrom` may set."""
     shared = Shared(mounts=[_chosen_mount(pod, text) for text in request.mounts])
-    container = pod.container(source or "") or {}
+    container = pod.spec_of(source)
     if container and request.target_env:
         _share_env(container, imported_names, shared)
     if container and request.target_mounts:

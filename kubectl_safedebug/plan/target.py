@@ -36,7 +36,7 @@ def refuse_hopeless(pod: Pod) -> None:
     """The API would accept a container for each of these pods, and it would never run."""
     if pod.deleting:
         raise SafedebugError("pod-deleting", f"Pod {pod.name} is being deleted.", "Debug the pod that replaces it.")
-    if pod.phase in ("Succeeded", "Failed"):
+    if pod.has_finished:
         raise SafedebugError(
             "pod-finished",
             f"Pod {pod.name} has finished ({pod.status.get('reason') or pod.phase}), so nothing more can start in it.",
@@ -54,7 +54,7 @@ def why_wait(pod: Pod, request: Request) -> str | None:
     """A container added to a pod that is still starting would start later, unattended."""
     if not pod.node:
         return "it is not scheduled" + _condition_message(pod, "PodScheduled")
-    names = [container["name"] for container in pod.init_containers + pod.containers]
+    names = [container["name"] for container in pod.own_containers]
     if all(_starting(pod, name) for name in names):
         return "its containers are being created"
     if request.no_target:
@@ -130,7 +130,7 @@ def _current_init(pod: Pod) -> str | None:
     for container in pod.init_containers:
         name = str(container["name"])
         state, details = pod.state(name)
-        beside = container.get("restartPolicy") == "Always" and (pod.container_status(name) or {}).get("started")
+        beside = container.get("restartPolicy") == "Always" and pod.status_of(name).get("started")
         if not beside and not (state == "terminated" and details.get("exitCode") == 0):
             return name
     return None

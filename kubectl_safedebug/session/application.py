@@ -94,7 +94,7 @@ def _await_fresh_status(resources: Resources) -> tuple[Pod, Pod] | None:
     presence = _presence(resources)
     limited = pod_limits(before).memory or (presence.entered and presence.free is not None)
     crowded = limited and presence.crowded and not presence.slight
-    apart = not presence.targets or before.spec.get("shareProcessNamespace") or before.spec.get("hostPID")
+    apart = not presence.targets or before.shares_processes
     if not (crowded or (apart and not resources.stays)):
         return None
     deadline = Deadline.after(_SECONDS / 2 if resources.stays else _SECONDS)

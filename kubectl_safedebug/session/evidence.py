@@ -22,7 +22,6 @@ from kubectl_safedebug.keeper.marks import read_marks
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError
-from kubectl_safedebug.kube.http import transport
 from kubectl_safedebug.kube.http.retry import RetryPauses
 from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.kube.whoami import login_name, user_name
@@ -43,8 +42,6 @@ _SHORTEST_TIME = 60
 """For all logs of a pod. A short --timeout is meant for the start."""
 PATIENCE = 10
 """Seconds for which an outage is waited out. The run is over, and may have been interrupted."""
-_NO_LOG = b"unable to retrieve container logs for "
-"""The kubelet answers so, with 200, when the runtime has removed the container."""
 
 
 class Evidence:
@@ -206,7 +203,7 @@ class PodRecords:
         self._save("pod.yaml", lambda: [_as_yaml(redacted({"apiVersion": "v1", "kind": "Pod"} | pod.raw))])
         self._fetch("events.yaml", lambda: [_as_yaml(redacted(self._events(pod)))])
         for name in _containers(pod, session):
-            status = pod.container_status(name) or {}
+            status = pod.status_of(name)
             self._fetch(f"logs/{name}.log", partial(self._log, pod, name, previous=False))
             if status.get("restartCount") or status.get("lastState"):
                 self._fetch(f"logs/{name}.previous.log", partial(self._log, pod, name, previous=True))
@@ -248,11 +245,10 @@ class PodRecords:
         return {"apiVersion": "v1", "kind": "List", "items": items}
 
     def _log(self, pod: Pod, container: str, *, previous: bool) -> Iterator[bytes]:
-        query = {"container": container, "timestamps": "true", "previous": str(previous).lower()}
-        request = transport.Request("GET", resource_path("pods", pod.namespace, pod.name, "log"), query)
+        request = pods.log_request(pod, container, {"timestamps": "true", "previous": str(previous).lower()})
         silence = min(self._client.settings.request_timeout or PATIENCE, PATIENCE)
         for number, piece in enumerate(self._client.transport.pieces(request, self._deadline, silence)):
-            if number == 0 and piece.startswith(_NO_LOG):
+            if number == 0 and piece.startswith(pods.NO_LOG):
                 raise ApiError("not-found", "The node no longer has that log.", "")
             if self._deadline.expired:
                 raise DeadlineExceeded("The logs took longer than --timeout.", "Give a longer one.")
@@ -261,7 +257,7 @@ class PodRecords:
 
 def _containers(pod: Pod, session: str) -> Iterator[str]:
     """The pod's own, and those of ours whose output goes to the log. Other people's debugging is not ours to save."""
-    for spec in pod.init_containers + pod.containers + pod.ephemeral_containers:
+    for spec in pod.own_containers + pod.ephemeral_containers:
         if marks := read_marks(spec):
             if marks.session == session and (marks.command or marks.direct):
                 yield spec["name"]

@@ -9,6 +9,7 @@ from kubectl_safedebug.base.cleanup import Cleanup
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.errors import NotCollectable, SafedebugError
 from kubectl_safedebug.base.spool import Spool
+from kubectl_safedebug.base.text import some_of
 from kubectl_safedebug.containers.live_container import LiveContainer
 from kubectl_safedebug.containers.resources import Resources
 from kubectl_safedebug.model.events import Caution, Notify
@@ -16,7 +17,6 @@ from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.outcome import CollectedFile
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.status.target_view import why_unreadable
-from kubectl_safedebug.transfer.progress import some_of
 from kubectl_safedebug.transfer.specs import CollectSpec, PushSpec, parse_collect, parse_push
 
 

@@ -53,7 +53,7 @@ class FurtherContainers:
         self._all.append(further := Resources(self._resources.client, self._hooks.notify))
         self._resources.cleanup.enter_context(further.cleanup)
         self._resources.cleanup.callback(teardown.end_commands, further)
-        image = (debug.pod.container(debug.name) or {}).get("image")
+        image = debug.pod.spec_of(debug.name).get("image")
         request = further_request(self._request, image, debug.marks.target, settings)
         deadline = launch(further, ChosenPod.of(further.client, debug.pod), request, self._hooks)
         further.container("debug").set_variables(for_keeper(self._request), deadline)

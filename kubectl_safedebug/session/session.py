@@ -323,7 +323,7 @@ class Session:
 
         for other in () if request.resume else requests_of_steps(request):
             # A later recipe's container is checked now, before the first is added.
-            prepare(self._chosen, other, Deadline.after(request.timeout, hooks.cancellation), ignore)[1].host.close()
+            prepare(self._chosen, other, Deadline.after(request.timeout, hooks.cancellation), ignore)
         deadline = (rejoin if request.resume else launch)(resources, self._chosen, request, hooks)
         if request.env and resources.containers and not request.resume:
             resources.container("debug").set_variables(for_keeper(request), deadline)

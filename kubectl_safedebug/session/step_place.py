@@ -7,12 +7,11 @@ from datetime import UTC, datetime
 from functools import partial
 
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
-from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError
+from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, PodGone
 from kubectl_safedebug.base.process import Executor
 from kubectl_safedebug.containers.live_container import UserCommands
 from kubectl_safedebug.containers.resources import Resources
 from kubectl_safedebug.kube import pods
-from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.kube.suggested_commands import debug_line
 from kubectl_safedebug.launch.prepare import accept_risk
 from kubectl_safedebug.model.events import Event, Hooks
@@ -146,10 +145,10 @@ class StepPlace:
     def target_state(self, deadline: Deadline) -> str:
         before, name, *_ = self.target
         if (now := pods.reread(self._resources.client, before, deadline)) is None:
-            raise SafedebugError("pod-gone", f"Pod {before.name} was deleted.", "Debug the pod that replaces it.")
+            raise PodGone(before.name)
         return now.state(name or "")[0]
 
     def target_log(self, query: Mapping[str, str], deadline: Deadline) -> bytes:
-        pod, name, *_ = self.target
-        path = resource_path("pods", pod.namespace, pod.name, "log")
-        return self._resources.client.get_bytes(path, deadline, query={"container": name or "", **query})
+        return pods.read_log(
+            self._resources.client, self.target.pod, self.target.name or "", deadline, retry=True, **query
+        )

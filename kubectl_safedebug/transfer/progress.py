@@ -1,7 +1,6 @@
 """What the user is told about a transfer, no more often and no longer than a display can use."""
 
 import time
-from collections.abc import Sequence
 
 from kubectl_safedebug.model.events import Notify, TransferProgress
 
@@ -30,8 +29,3 @@ class Progress:
             self._notify(TransferProgress(self._label, self.done, self.done, finished=True))
         elif self._due:
             self._notify(TransferProgress(self._label, self._furthest, None, finished=True))
-
-
-def some_of(names: Sequence[str]) -> str:
-    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-    return ", ".join(name.replace("\n", "\\n") for name in names[:5]) + more

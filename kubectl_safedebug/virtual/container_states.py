@@ -19,7 +19,7 @@ def container_states(host: Host, pod: Pod) -> list[ContainerState]:
 def changed(container: ContainerState, pod: Pod) -> Finding | None:
     if not container.differences:
         return None
-    asked = pod.container(container.name) or {}
+    asked = pod.spec_of(container.name)
     if asked.get("targetContainerName") and dropped_target(asked) in container.differences:
         fix = "vcluster v0.21 and later keep the target."
     else:
@@ -43,9 +43,7 @@ def frozen_status(host: Host, pod: Pod) -> Finding | None:
     if not host.access.pods:
         return None
     for name in (container["name"] for container in pod.containers):
-        here, there = (
-            (each.container_status(name) or {}).get("restartCount", 0) for each in (pod, host.access.pods[-1].latest)
-        )
+        here, there = (each.status_of(name).get("restartCount", 0) for each in (pod, host.access.pods[-1].latest))
         if there > here:
             return Finding(
                 "status",

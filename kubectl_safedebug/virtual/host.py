@@ -215,7 +215,7 @@ class Host:
         journey.differences = tuple(found)
         journey.state = "changed" if found else "delivered" if arrived is None else "verified"
         others = [text for text in found if not (target and text == dropped_target(spec))]
-        sees_all = pod.spec.get("shareProcessNamespace") or pod.spec.get("hostPID")
+        sees_all = pod.shares_processes
         lost_sight = (
             f"The virtual cluster dropped the target of {container.name}, so the processes and files of {target} "
             "are not visible. vcluster v0.21 fixes this."
@@ -256,11 +256,6 @@ class Host:
         state = next(state for state in _WORST_FIRST if state in reached)
         found = tuple(text for each in journeys for text in each.differences)
         return HostResult(state, self.witness.host_pod_name, found)
-
-    def close(self) -> None:
-        """Forgets the host pods' tokens. The connection belongs to the client, whose other pods share it."""
-        for each in self.access.pods:
-            each.forget_tokens()
 
 
 def _changed(what: str, found: Sequence[str], more: str = "") -> SafedebugError:

@@ -55,18 +55,9 @@ class HostPod:
 
     def try_empty_change(self, deadline: Deadline) -> None:
         """Whether dry runs work here at all. An access review would miss a webhook that cannot do them."""
-        path = resource_path("pods", self.latest.namespace, self.latest.name, "ephemeralcontainers")
-        patch = [{"op": "test", "path": "/metadata/uid", "value": self.latest.uid}]
+        same_pod = [{"op": "test", "path": "/metadata/uid", "value": self.latest.uid}]
         with self._asking():
-            self.client.send(
-                "PATCH",
-                path,
-                patch,
-                deadline,
-                query={"dryRun": "All"},
-                content_type="application/json-patch+json",
-                repeatable=True,
-            )
+            pods.try_empty_change(self.client, self.latest.namespace, self.latest.name, same_pod, deadline)
 
     def dry_run(self, specs: Sequence[Json], deadline: Deadline) -> Pod:
         with self._asking():
@@ -74,10 +65,6 @@ class HostPod:
                 return self._without_tokens(pods.dry_run_containers(self.client, self.latest, specs, deadline).raw)
             except (Refused, NoEphemeralContainers) as error:
                 raise HostRefusal(self._safe(error.server_message or error.message)) from None
-
-    def forget_tokens(self) -> None:
-        """The tokens were kept only to be recognised in the host's messages."""
-        self._tokens.clear()
 
     @contextmanager
     def _asking(self) -> Iterator[None]:

@@ -3,10 +3,10 @@
 import re
 
 from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.errors import Cancelled, SafedebugError
+from kubectl_safedebug.base.errors import unless_it_fails
+from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError
-from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.model.pod import Pod
 
 _NO_SUCH_CONTAINER = "safedebug-probe-no-such-container"
@@ -17,7 +17,7 @@ _PATIENCE = 5
 def answering_pod(client: Client, pod: Pod, deadline: Deadline) -> str | None:
     """The name of the pod that really serves this pod's logs. Raises if the request itself failed."""
     try:
-        _ask(client, pod, _NO_SUCH_CONTAINER, deadline)
+        pods.read_log(client, pod, _NO_SUCH_CONTAINER, deadline, retry=False, limitBytes="1")
     except ApiError as error:
         if found := _NOT_VALID.search(error.server_message):
             return found[1]
@@ -29,20 +29,14 @@ def answering_pod(client: Client, pod: Pod, deadline: Deadline) -> str | None:
 
 def is_on_host(client: Client, pod: Pod, container: str, deadline: Deadline) -> bool | None:
     """Whether the host pod has the container. None if the answer proves nothing, such as when logs are forbidden."""
-    try:
-        _ask(client, pod, container, deadline.within(_PATIENCE))
-    except Cancelled:
-        raise
-    except ApiError as error:
-        if _NOT_VALID.search(error.server_message):
-            return False
-        # The kubelet's words for a container that it knows, but that has no log yet.
-        return True if error.status == 400 and f'container "{container}" in pod' in error.server_message else None
-    except SafedebugError:
-        return None
-    return True
-
-
-def _ask(client: Client, pod: Pod, container: str, deadline: Deadline) -> None:
-    path = resource_path("pods", pod.namespace, pod.name, "log")
-    client.get_bytes(path, deadline, query={"container": container, "limitBytes": "1"}, retry=False)
+    with unless_it_fails():
+        try:
+            pods.read_log(client, pod, container, deadline.within(_PATIENCE), retry=False, limitBytes="1")
+            return True
+        except ApiError as error:
+            if _NOT_VALID.search(error.server_message):
+                return False
+            # The kubelet's words for a container that it knows, but that has no log yet.
+            if error.status == 400 and f'container "{container}" in pod' in error.server_message:
+                return True
+    return None

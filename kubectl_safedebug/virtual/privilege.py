@@ -4,6 +4,7 @@ The fields are those that Pod Security judges.
 """
 
 from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.plan.identity.user import effective_context, own_context
 from kubectl_safedebug.plan.target import default_container
 
 _CONFINEMENT = {"seccompProfile": "seccomp", "appArmorProfile": "AppArmor"}
@@ -11,17 +12,13 @@ _CONFINEMENT = {"seccompProfile": "seccomp", "appArmorProfile": "AppArmor"}
 
 def excess(pod: Pod, spec: Json, target: str | None) -> list[str]:
     """With no target, the pod's default container is the measure."""
-    theirs = _effective(pod, pod.container(target or default_container(pod)) or {})
-    ours = _effective(pod, spec)
+    theirs = effective_context(pod, own_context(pod, target or default_container(pod)))
+    ours = effective_context(pod, spec.get("securityContext") or {})
     if theirs.get("privileged"):
         return []
     if ours.get("privileged"):
         return ["privileged mode"]
     return _capabilities(ours, theirs) + _user(ours, theirs) + _confinement(ours, theirs)
-
-
-def _effective(pod: Pod, container: Json) -> Json:
-    return (pod.spec.get("securityContext") or {}) | (container.get("securityContext") or {})
 
 
 def _listed(context: Json, key: str) -> set[str]:

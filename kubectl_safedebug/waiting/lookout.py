@@ -14,10 +14,9 @@ from kubectl_safedebug.base.errors import ConnectionLost, SafedebugError
 from kubectl_safedebug.base.process import STDOUT
 from kubectl_safedebug.base.programs import load_program
 from kubectl_safedebug.base.units import timestamp
+from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError
-from kubectl_safedebug.kube.http.transport import Request
-from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.kube.pod_watch import PodWatch
 from kubectl_safedebug.model.conditions import MEASURED, Condition
 from kubectl_safedebug.model.events import Change, Waiting
@@ -98,7 +97,7 @@ class Lookout:
         return None
 
     def _judge_readiness(self) -> None:
-        if (self._watch.latest.container_status(self._place.target.name or "") or {}).get("ready"):
+        if self._watch.latest.status_of(self._place.target.name).get("ready"):
             self._unready_since = None
             return
         self._unready_since = since = self._unready_since or time.time()
@@ -165,9 +164,9 @@ class Lookout:
         pod, name, *_ = self._place.target
         patterns = {each: Pattern(each.pattern) for each in self._conditions if each.pattern}
         for life in self._attempts():
-            query = {"container": name or "", "follow": "true", "timestamps": "true"}
+            query = {"follow": "true", "timestamps": "true"}
             query |= {"sinceTime": seen.decode(errors="replace")} if seen else {}
-            request, before = Request("GET", resource_path("pods", pod.namespace, pod.name, "log"), query), seen
+            request, before = pods.log_request(pod, name or "", query), seen
             try:
                 for line in _line_starts(self._client.transport.pieces(request, life, QUIET_SECONDS)):
                     life.raise_if_cancelled()

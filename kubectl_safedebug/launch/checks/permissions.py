@@ -197,21 +197,14 @@ def _granted(client: Client, namespace: str, permission: Permission, deadline: D
         return answer
     # A Role may be limited to some pods by name.
     answer = pods.allowed(client, verb, resource, namespace, name, deadline)
-    if answer is False and "/" in resource:
-        return _is_let_through(
-            client, resource_path("pods", namespace, name, resource.partition("/")[2]), verb, deadline
-        )
-    return answer
-
-
-def _is_let_through(client: Client, path: str, verb: str, deadline: Deadline) -> bool:
-    """By the request itself, made so that it changes nothing and reads next to nothing."""
+    if answer is not False or "/" not in resource:
+        return answer
+    # The request itself decides, made so that it changes nothing and reads next to nothing.
     try:
         if verb == "patch":
-            kind, query = "application/json-patch+json", {"dryRun": "All"}
-            client.send("PATCH", path, [], deadline, query=query, content_type=kind, repeatable=True)
+            pods.try_empty_change(client, namespace, name, [], deadline)
         else:
-            client.get_bytes(path, deadline, query={"limitBytes": "1"})
+            client.get_bytes(resource_path("pods", namespace, name, "log"), deadline, query={"limitBytes": "1"})
     except ApiError as error:
         return error.status not in (401, 403)
     return True

@@ -204,7 +204,7 @@ def _plan_copy(client: Client, pod: Pod, request: Request, host: Future[Host], d
 
 
 def _refuse_used_name(pod: Pod, request: Request, taken: set[str]) -> None:
-    if request.container in (each["name"] for each in pod.init_containers + pod.containers):
+    if request.container in (each["name"] for each in pod.own_containers):
         raise SafedebugError(
             "name-taken",
             f"{request.container} is pod {pod.name}'s own container. As in kubectl debug, -c names the new one.",
@@ -224,7 +224,7 @@ def imported_names(client: Client, pod: Pod, request: Request, deadline: Deadlin
     if not request.target_env:
         return set()
     names = set()
-    for source in (pod.container(target_name(pod, request)) or {}).get("envFrom") or []:
+    for source in pod.spec_of(target_name(pod, request)).get("envFrom") or []:
         keys = None
         if reference := source.get("configMapRef"):
             try:

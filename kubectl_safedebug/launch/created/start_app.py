@@ -37,7 +37,7 @@ class StartApp:
         name, notify, container = self._name, self._resources.notify, self._resources.container("debug")
         entrypoint = self._entrypoint(deadline)
         shown = own_image.shown_command(self._original, name, entrypoint)
-        command = write_start_app(container.pod.container(name) or {}, entrypoint, shown)
+        command = write_start_app(container.pod.spec_of(name), entrypoint, shown)
         with running(container, command, deadline) as output:
             if output.finish():
                 notify(Caution(f"There is no `start-app`, which could not be written: {last_lines(output.errors, 1)}"))
@@ -46,7 +46,7 @@ class StartApp:
 
     def _entrypoint(self, deadline: Deadline) -> list[str] | None:
         if self._inquiry is None:
-            return [] if (self._original.container(self._name) or {}).get("command") else None
+            return [] if self._original.spec_of(self._name).get("command") else None
         try:
             return self._inquiry.result(deadline)
         except Cancelled:

@@ -47,8 +47,8 @@ class Amendments:
 
     def learn_from_stored(self, sent: Pod, stored: Pod) -> None:
         """An injector that makes up a new name each time causes no clash. Its sidecar's image and command tell it."""
-        added = [_program(each) for each in _all(stored) if not sent.container(each["name"])]
-        twins = [each["name"] for each in _all(sent) if _program(each) in added and not _is_ours(each)]
+        added = [_program(each) for each in stored.own_containers if not sent.container(each["name"])]
+        twins = [each["name"] for each in sent.own_containers if _program(each) in added and not _is_ours(each)]
         self.containers |= set(twins) - {sent.containers[0]["name"]}
 
     def applied(self, plan: Plan) -> Plan:
@@ -59,7 +59,7 @@ class Amendments:
     def _give_resources(self, pod: Pod) -> list[str]:
         """A limit alone would also be the request. The application's containers keep what they have."""
         notes = []
-        for container in _all(pod) if self.resources else ():
+        for container in pod.own_containers if self.resources else ():
             if not _is_ours(container) or (self.original.uid and self.original.container(container["name"])):
                 continue
             own, limits = container.setdefault("resources", {}), []
@@ -88,7 +88,7 @@ class Amendments:
         ):
             if key in pod.spec:
                 pod.spec[key] = [each for each in pod.spec[key] if each["name"] not in names]
-        for container in _all(pod):
+        for container in pod.own_containers:
             for mount in list(container.get("volumeMounts") or []):
                 if mount["name"] in self.volumes and mount["mountPath"] in self.mount_paths:
                     container["volumeMounts"].remove(mount)
@@ -97,10 +97,6 @@ class Amendments:
 
 def _resources_in(text: str) -> set[tuple[str, str]]:
     return {(kind or "requests", name) for kind, name in _RESOURCE.findall(text)}
-
-
-def _all(pod: Pod) -> list[Json]:
-    return pod.init_containers + pod.containers
 
 
 def _is_ours(container: Json) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kubectl_safedebug.base.errors import SafedebugError, UsageError
 from kubectl_safedebug.model.needs import Needs
-from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.model.pod import Json, Pod, without
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.containers import Setting, planned_containers
 from kubectl_safedebug.plan.created import new_pods
@@ -39,7 +39,7 @@ def copy_plans(
     existing = pod.container(request.container or "")
     _refuse_blocked_sidecars(pod, request)
     source = None if request.no_target or existing else _copy_target(original, pod, request)
-    target = source if pod.spec.get("shareProcessNamespace") or pod.spec.get("hostPID") else None
+    target = source if pod.shares_processes else None
     if target is None:
         _refuse_unseen_target(request, existing)
     shared = share(pod, source, request, imported_names)
@@ -61,7 +61,7 @@ def copy_plans(
         )
         if ephemeral:
             # The copy shares its processes, and a target that is not running would keep us from starting.
-            containers = tuple(replace(each, spec=_untargeted(each.spec)) for each in containers)
+            containers = tuple(replace(each, spec=without(each.spec, "targetContainerName")) for each in containers)
         plans.append(
             replace(
                 plan,
@@ -79,17 +79,13 @@ def copy_plans(
 
 def _user_in(original: Pod, pod: Pod, target: str | None) -> User | None:
     """What the original has shown of its user, if the copy runs the same image."""
-    theirs, ours = (each.container(target or "") or {} for each in (original, pod))
+    theirs, ours = (each.spec_of(target) for each in (original, pod))
     user = runs_as(original, target, scouted(original, target))
     return user if target and user.known and theirs.get("image") == ours.get("image") else None
 
 
 def _copy_target(original: Pod, pod: Pod, request: Request) -> str:
     return default_container(original) if request.target_container is None else target_name(pod, request)
-
-
-def _untargeted(spec: Json) -> Json:
-    return {key: value for key, value in spec.items() if key != "targetContainerName"}
 
 
 def _refuse_unseen_target(request: Request, existing: Json | None) -> None:

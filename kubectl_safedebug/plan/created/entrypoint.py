@@ -58,12 +58,12 @@ def entrypoint_in(program: str, message: str) -> list[str] | None:
 
 
 def _pod(copy: Pod, original: Pod, name: str, part: str, env: Json, fields: Json, more: Json) -> Json:
-    session, own = copy.labels[SESSION_LABEL], copy.container(name) or {}
+    session, own = copy.labels[SESSION_LABEL], copy.spec_of(name)
     container: Json = {
         "name": CONTAINER,
         "image": own.get("image"),
         "imagePullPolicy": own.get("imagePullPolicy"),
-        **({"args": [ARGUMENTS]} if (original.container(name) or {}).get("args") else {}),
+        **({"args": [ARGUMENTS]} if original.spec_of(name).get("args") else {}),
         "env": [{"name": key, "value": value} for key, value in (env | {"PATH": _EMPTY}).items()],
         "workingDir": _EMPTY,
         "resources": _SMALL,

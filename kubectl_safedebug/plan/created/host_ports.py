@@ -38,7 +38,7 @@ def with_free_ports(plan: Plan, original: Pod, request: Request, *, other_node: 
     if not (plan.manifest and _holds_ports(original)):
         return plan
     pod, node = Pod(copy.deepcopy(plan.manifest)), original.node
-    containers = pod.init_containers + pod.containers
+    containers = pod.own_containers
     if not (ports := ", ".join(map(str, host_ports(containers)))):
         return plan
     if request.replace:
@@ -74,6 +74,4 @@ def with_free_ports(plan: Plan, original: Pod, request: Request, *, other_node: 
 
 
 def _holds_ports(pod: Pod) -> bool:
-    return bool(
-        pod.node and pod.phase not in ("Succeeded", "Failed") and host_ports(pod.init_containers + pod.containers)
-    )
+    return bool(pod.node and not pod.has_finished and host_ports(pod.own_containers))

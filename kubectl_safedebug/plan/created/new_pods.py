@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.keeper.marks import REPLACES_ANNOTATION, SESSION_LABEL, whole_seconds
-from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.model.pod import Json, Pod, without
 from kubectl_safedebug.model.request import Request
 
 HOST_ROOT = {"name": "host-root", "mountPath": "/host"}
@@ -78,7 +78,7 @@ def with_containers(manifest: Json, containers: list[Json]) -> Json:
 
 def writable_claims(pod: Pod) -> list[str]:
     """The persistent volume claims that the pod's containers may write to."""
-    mounts = [mount for each in pod.init_containers + pod.containers for mount in each.get("volumeMounts") or []]
+    mounts = [mount for each in pod.own_containers for mount in each.get("volumeMounts") or []]
     mounts += [device for each in pod.containers for device in each.get("volumeDevices") or []]
     written = {mount["name"] for mount in mounts if not mount.get("readOnly")}
     claims = (
@@ -92,7 +92,7 @@ def _never_restarted(container: Json, spec: Json) -> Json:
     dropped = ["restartPolicy", "restartPolicyRules"]
     if any(each["name"] == container["name"] for each in spec.get("initContainers") or []):
         dropped += [*_PROBES, "lifecycle"]
-    return {key: value for key, value in container.items() if key not in dropped}
+    return without(container, *dropped)
 
 
 def _manifest(name: str, namespace: str, session: str, labels: Json, annotations: Json, spec: Json) -> Json:
@@ -150,9 +150,7 @@ def keep_downward_api(original: Pod, manifest: Json) -> None:
 
 
 def _field_references(pod: Pod) -> Iterator[Json]:
-    holders = [
-        entry.get("valueFrom") for each in pod.init_containers + pod.containers for entry in each.get("env") or []
-    ]
+    holders = [entry.get("valueFrom") for each in pod.own_containers for entry in each.get("env") or []]
     for volume in pod.spec.get("volumes") or []:
         for source in (volume, *((volume.get("projected") or {}).get("sources") or [])):
             holders += (source.get("downwardAPI") or {}).get("items") or []

@@ -29,14 +29,14 @@ def entered(plan: Plan, original: Pod) -> PlannedContainer | None:
 
 
 def spec_words(original: Pod, name: str) -> list[str]:
-    container = original.container(name) or {}
+    container = original.spec_of(name)
     return [*container.get("command", []), *container.get("args", [])]
 
 
 def asks_for_entrypoint(original: Pod, name: str, request: Request) -> bool:
     """A single command that does not name `start-app` is spared the wait."""
     wanted = not request.command or any("start-app" in word for word in request.command)
-    return wanted and not (original.container(name) or {}).get("command")
+    return wanted and not original.spec_of(name).get("command")
 
 
 def foreseen(plan: Plan, original: Pod, request: Request) -> tuple[str, ...]:
@@ -102,7 +102,7 @@ def tools_volume(size: int = _TOOLS_ROOM) -> Json:
 
 def least_privilege(pod: Pod, name: str) -> Json:
     """As that container's user where the spec names one, since a policy may allow no other."""
-    own = (pod.spec.get("securityContext") or {}) | ((pod.container(name) or {}).get("securityContext") or {})
+    own = (pod.spec.get("securityContext") or {}) | (pod.spec_of(name).get("securityContext") or {})
     context = profile_context("restricted", {}) | {key: own[key] for key in _INHERITED if key in own}
     return context | {"runAsUser": own.get("runAsUser") or SPARE_UID, "readOnlyRootFilesystem": True}
 
@@ -114,7 +114,7 @@ def _started_by(plan: Plan, container: PlannedContainer, shell: str, room: int) 
     pod = Pod(copy.deepcopy(plan.manifest or {}))
     # The manifest's container may have been amended, so only these fields are taken over.
     changed = {key: spec[key] for key in ("command", "env", "volumeMounts")}
-    manifest = new_pods.with_containers(pod.raw, [(pod.container(container.name) or {}) | changed])
+    manifest = new_pods.with_containers(pod.raw, [(pod.spec_of(container.name)) | changed])
     others = [each for each in pod.spec.get("volumes") or [] if each["name"] != MOUNT["name"]]
     manifest["spec"]["volumes"] = [*others, tools_volume(room)]
     containers = tuple(replace(each, spec=spec) if each.name == container.name else each for each in plan.containers)

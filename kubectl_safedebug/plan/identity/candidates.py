@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from kubectl_safedebug.model.needs import Needs
-from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.model.pod import Json, Pod, without
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.identity.security import SPARE_UID, TARGET, Privilege, as_user, parse_run_as, restricted
 from kubectl_safedebug.plan.identity.user import (
@@ -110,7 +110,7 @@ class _Candidates:
             return bool(self._now.capabilities)
         if listed(self._theirs, "add"):
             return True
-        ports = (self._pod.container(self._measure) or {}).get("ports") or []
+        ports = self._pod.spec_of(self._measure).get("ports") or []
         declared = user_of(effective_context(self._pod, self._theirs)).known
         likely = any(port["containerPort"] < 1024 for port in ports) or not declared
         guessing = self._must_read and not pod_context(self._pod).get("runAsNonRoot")
@@ -146,7 +146,7 @@ class _Candidates:
     def _strict_root_contexts(self, gid: int | None) -> list[Json]:
         held = granted(self._theirs) if self._now.capabilities is None else self._now.capabilities
         bare = self._hardened(User(0, gid), strictly=True)
-        like_target = _without(bare, "capabilities") | self._their_capabilities()
+        like_target = without(bare, "capabilities") | self._their_capabilities()
         named = [self._hardened(User(0, gid), held, strictly=True)] if self._may_add else []
         return [like_target, *([] if self._theirs.get("privileged") else named), bare]
 
@@ -198,9 +198,9 @@ class _Candidates:
         """--custom is merged over this later, so leave out what the API server would find at odds with it."""
         custom = self._custom
         if custom.get("privileged"):
-            context = _without(context, "allowPrivilegeEscalation", "capabilities", "seccompProfile", "privileged")
+            context = without(context, "allowPrivilegeEscalation", "capabilities", "seccompProfile", "privileged")
         elif added := listed(custom, "add"):
-            context = _without(context, "allowPrivilegeEscalation") if "SYS_ADMIN" in added else context
+            context = without(context, "allowPrivilegeEscalation") if "SYS_ADMIN" in added else context
             if dropped := [name for name in listed(context, "drop") if name not in added]:
                 context = context | {"capabilities": context["capabilities"] | {"drop": dropped}}
         capabilities = (context.get("capabilities") or {}) | _without_nulls(custom.get("capabilities") or {})
@@ -209,10 +209,6 @@ class _Candidates:
 
 def _plain_root(gid: int | None) -> Json:
     return as_user(User(0, gid)) | {"runAsNonRoot": False}
-
-
-def _without(context: Json, *keys: str) -> Json:
-    return {key: value for key, value in context.items() if key not in keys}
 
 
 def _without_nulls(context: Json) -> Json:

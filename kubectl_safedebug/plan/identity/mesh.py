@@ -17,7 +17,7 @@ _PROXY_UID = 1337
 def proxies(pod: Pod) -> dict[str, int]:
     """The uid of each, by name. A pod that has nothing else is a gateway, and its proxy is the application."""
     found = {}
-    for name in (str(each["name"]) for each in pod.init_containers + pod.containers):
+    for name in (str(each["name"]) for each in pod.own_containers):
         uid = started_as(pod, name).uid
         if name in _USUAL_UIDS or (uid == _PROXY_UID and ("envoy" in name or "proxy" in name)):
             found[name] = _USUAL_UIDS[name] if uid is None else uid

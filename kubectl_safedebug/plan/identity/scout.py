@@ -9,7 +9,7 @@ import re
 from dataclasses import replace
 
 from kubectl_safedebug.keeper.marks import KEEPER_COMMAND, PREFIX, literal, whole_seconds
-from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.model.pod import Json, Pod, without
 from kubectl_safedebug.model.request import DEFAULT_IMAGE, Request
 from kubectl_safedebug.plan.containers import PlannedContainer
 from kubectl_safedebug.plan.identity.user import User, capability_names
@@ -76,8 +76,8 @@ def scouted(pod: Pod, target: str | None) -> User | None:
 
 
 def _subject(pod: Pod, target: str) -> tuple[str, str]:
-    status = pod.container_status(target) or {}
-    image = status.get("imageID") or (pod.container(target) or {}).get("image")
+    status = pod.status_of(target)
+    image = status.get("imageID") or pod.spec_of(target).get("image")
     return _short(f"{target} {image}"), _short(str(status.get("containerID")))
 
 
@@ -86,7 +86,6 @@ def _short(text: str) -> str:
 
 
 def _unprivileged(context: Json) -> Json:
-    left_out = ("capabilities", "privileged") if context.get("privileged") else ("capabilities",)
-    kept = {key: value for key, value in context.items() if key not in left_out}
+    kept = without(context, "capabilities", *(["privileged"] if context.get("privileged") else []))
     dropped = (context.get("capabilities") or {}).get("drop")
     return kept | ({"capabilities": {"drop": dropped}} if dropped else {})

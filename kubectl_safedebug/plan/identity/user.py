@@ -43,7 +43,7 @@ class User(NamedTuple):
 
 def started_as(pod: Pod, name: str | None) -> User:
     """An image's own USER is in the status only with containerd 2 or CRI-O, from Kubernetes 1.33 on."""
-    reported = ((pod.container_status(name or "") or {}).get("user") or {}).get("linux") or {}
+    reported = (pod.status_of(name).get("user") or {}).get("linux") or {}
     declared = user_of(effective_context(pod, own_context(pod, name)))
     return User(reported.get("uid", declared.uid), reported.get("gid", declared.gid))
 
@@ -65,7 +65,7 @@ def pod_context(pod: Pod) -> Json:
 
 
 def own_context(pod: Pod, name: str | None) -> Json:
-    return (pod.container(name or "") or {}).get("securityContext") or {}
+    return pod.spec_of(name).get("securityContext") or {}
 
 
 def effective_context(pod: Pod, context: Json) -> Json:

@@ -252,7 +252,7 @@ class Volumes:
 
     def __init__(self, pod: Pod, spec: Json, target: str | None, *, enters_target: bool) -> None:
         sources = {each["name"]: each for each in pod.spec.get("volumes") or [] if _NEVER_WRITABLE.isdisjoint(each)}
-        self._own, theirs = (_writable(each) for each in (spec, pod.container(target or "") or {}))
+        self._own, theirs = (_writable(each) for each in (spec, pod.spec_of(target)))
         reached = {name: sources[name] for name in (self._own | theirs) if name in sources}
         self._by_name = {
             name: _volume(source, name in self._own or enters_target, self._own.get(name, ""), theirs.get(name, ""))

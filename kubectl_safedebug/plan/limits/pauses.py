@@ -31,7 +31,7 @@ class Probe(NamedTuple):
 
 def probes_of(pod: Pod, container: str) -> list[Probe]:
     """The soonest to fail comes first. A startup probe counts only until it has passed."""
-    spec, started = pod.container(container) or {}, (pod.container_status(container) or {}).get("started")
+    spec, started = pod.spec_of(container), pod.status_of(container).get("started")
     found = []
     for kind in _CONSEQUENCES:
         if (probe := spec.get(f"{kind}Probe")) and not (kind == "startup" and started):

@@ -18,7 +18,7 @@ class PodLimits:
 def pod_limits(pod: Pod) -> PodLimits:
     # Any storage limit caps the whole pod, but its cgroup is capped only when every container is.
     def cgroup_limit(resource: str) -> float:
-        capped = all(_limit(pod, each, resource) for each in pod.init_containers + pod.containers)
+        capped = all(_limit(pod, each, resource) for each in pod.own_containers)
         return _limit(pod, pod.spec, resource) or (_effective(pod, resource) if capped else 0)
 
     return PodLimits(cgroup_limit("memory"), _effective(pod, "ephemeral-storage"), cgroup_limit("cpu"))
@@ -39,7 +39,7 @@ def limits_beside(pod: Pod, target: str, resource: str) -> list[float]:
 
 
 def own_limits(pod: Pod, name: str) -> PodLimits:
-    return PodLimits(*(_limit(pod, pod.container(name) or {}, each) for each in ("memory", "ephemeral-storage", "cpu")))
+    return PodLimits(*(_limit(pod, pod.spec_of(name), each) for each in ("memory", "ephemeral-storage", "cpu")))
 
 
 def within_container(limits: PodLimits, pod: Pod, name: str) -> PodLimits:
@@ -67,6 +67,6 @@ def _effective(pod: Pod, resource: str) -> float:
 
 def _limit(pod: Pod, holder: Json, resource: str) -> float:
     """While a resize is under way the spec and the status differ, and the lower one is safe."""
-    sources = (holder, pod.container_status(holder.get("name", "")) or {})
+    sources = (holder, pod.status_of(holder.get("name", "")))
     texts = (((each.get("resources") or {}).get("limits") or {}).get(resource) for each in sources)
     return min((parse_quantity(str(text)) for text in texts if text), default=0)

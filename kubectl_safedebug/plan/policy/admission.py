@@ -10,7 +10,7 @@ _TELLING = ("image", "command", "args", "targetContainerName", "securityContext"
 
 
 def changes(container: PlannedContainer, stored: Pod) -> str | None:
-    spec = stored.container(container.name) or {}
+    spec = stored.spec_of(container.name)
     changed = [
         f"image (now {spec.get(key)})" if key == "image" else key
         for key in _TELLING

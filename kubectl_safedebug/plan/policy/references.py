@@ -21,7 +21,7 @@ def required_objects(pod: Pod, specs: Sequence[Json]) -> list[ObjectReference]:
 
 def unusable(pod: Pod, spec: Json) -> str | None:
     """What is wrong with a reference to the pod itself."""
-    own = pod.init_containers + pod.containers
+    own = pod.own_containers
     devices = {device["name"] for each in own for device in each.get("volumeDevices") or []}
     for mount in spec.get("volumeMounts") or []:
         if mount["name"] in devices:
@@ -46,7 +46,7 @@ def _in_variables(spec: Json) -> Iterator[ObjectReference]:
 
 def _in_volumes(pod: Pod, spec: Json) -> Iterator[ObjectReference]:
     """The kubelet prepares a volume only once a container mounts it. Until that succeeds, it restarts none."""
-    started = (each for each in pod.init_containers + pod.containers if pod.container_status(each["name"]))
+    started = (each for each in pod.own_containers if pod.container_status(each["name"]))
     prepared = {mount["name"] for each in started for mount in each.get("volumeMounts") or []}
     wanted = {mount["name"] for mount in spec.get("volumeMounts") or []} - prepared
     for volume in (each for each in pod.spec.get("volumes") or [] if each["name"] in wanted):

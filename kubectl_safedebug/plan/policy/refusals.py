@@ -70,7 +70,7 @@ def explain(words: str, pod: Pod, plan: Plan) -> tuple[str, str] | None:
             _NEW_POD,
         )
     if _POD_SECURITY.search(words):
-        theirs = _named(words, [each["name"] for each in pod.init_containers + pod.containers])
+        theirs = _named(words, [each["name"] for each in pod.own_containers])
         ours = [each.name for each in plan.written]
         ours_is_new = ours and not pod.container(ours[-1])
         if pod.uid and ours_is_new and (theirs or not _named(words, ours)):
@@ -115,7 +115,7 @@ def demands_in(refusals: Sequence[str], pod: Pod, plan: Plan, request: Request, 
     }
     like_target = {
         READ_ONLY: bool(own_context(pod, name).get("readOnlyRootFilesystem")),
-        _ALWAYS_PULL: (pod.container(name) or {}).get("imagePullPolicy") == "Always",
+        _ALWAYS_PULL: pod.spec_of(name).get("imagePullPolicy") == "Always",
     }
     understood = "PodSecurity" in refusals[-1] or explain(refusals[-1], pod, plan)
     for signs in (named,) if understood else (named, like_target):

@@ -57,7 +57,7 @@ class Presence:
 def ends(before: Pod, now: Pod) -> list[End]:
     """An init container that completes has not been harmed."""
     found = []
-    for spec in now.init_containers + now.containers:
+    for spec in now.own_containers:
         name = spec["name"]
         if (times := _times_ended(now, name) - _times_ended(before, name)) <= 0 or read_marks(spec):
             continue
@@ -73,7 +73,7 @@ def last_end(pod: Pod, name: str) -> Json:
     state, details = pod.state(name)
     if state == "terminated":
         return details
-    return ((pod.container_status(name) or {}).get("lastState") or {}).get("terminated") or {}
+    return (pod.status_of(name).get("lastState") or {}).get("terminated") or {}
 
 
 def eviction(pod: Pod) -> str | None:
@@ -120,7 +120,7 @@ def our_part_in_eviction(why: str) -> str:
 
 def is_failing(pod: Pod, name: str) -> bool:
     """Whether it has ended before, and is not ready again."""
-    return _times_ended(pod, name) > 0 and not (pod.container_status(name) or {}).get("ready")
+    return _times_ended(pod, name) > 0 and not pod.status_of(name).get("ready")
 
 
 def declared_ports(container: Json) -> set[int]:
@@ -131,11 +131,11 @@ def declared_ports(container: Json) -> set[int]:
 
 
 def _restart_count(pod: Pod, name: str) -> int:
-    return int((pod.container_status(name) or {}).get("restartCount", 0))
+    return int(pod.status_of(name).get("restartCount", 0))
 
 
 def _times_ended(pod: Pod, name: str) -> int:
     """The kubelet counts a restart only once the next run has begun."""
     state = pod.state(name)[0]
-    between_runs = state == "waiting" and bool((pod.container_status(name) or {}).get("lastState"))
+    between_runs = state == "waiting" and bool(pod.status_of(name).get("lastState"))
     return _restart_count(pod, name) + (state == "terminated" or between_runs)

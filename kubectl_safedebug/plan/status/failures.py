@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
+from kubectl_safedebug.base.errors import DeadlineExceeded, PodGone, SafedebugError
 from kubectl_safedebug.keeper.marks import REPLACES_ANNOTATION, SESSION_LABEL, Marks, read_marks
 from kubectl_safedebug.keeper.own_image import TOOLS_CONTAINER
 from kubectl_safedebug.model.pod import Json, Pod
@@ -82,10 +82,10 @@ def describe(pod: Pod, name: str) -> str:
 
 def pod_failure(pod: Pod, gone: bool) -> SafedebugError | None:
     if gone or pod.deleting:
-        return SafedebugError("pod-gone", f"Pod {pod.name} was deleted.", "Debug the pod that replaces it.")
+        return PodGone(pod.name)
     if SESSION_LABEL in pod.labels and (failure := _created_pod_failure(pod)):
         return failure
-    if pod.phase not in ("Succeeded", "Failed"):
+    if not pod.has_finished:
         return None
     why = str(pod.status.get("message") or pod.status.get("reason") or pod.phase).strip()
     if pod.status.get("reason") == "DeadlineExceeded":
@@ -108,7 +108,7 @@ def start_failure(pod: Pod, name: str, marks: Marks | None, pull_error: str = ""
     """The error, if the container is in a state that it cannot recover from. `pull_error` is the last one seen."""
     details = pod.state(name)[1]
     reason, message = details.get("reason", ""), details.get("message", "")
-    image = (pod.container(name) or {}).get("image")
+    image = pod.spec_of(name).get("image")
     if reason in ("ImageInspectError", "ErrImagePull") and _SHORT_NAME.search(message):
         return SafedebugError(
             "image-pull",
@@ -216,7 +216,7 @@ def _created_pod_failure(pod: Pod) -> SafedebugError | None:
         return SafedebugError(code, failure.message, _OTHER_TOOLS)
     if details.get("exitCode"):
         why = str(details.get("message") or details.get("reason")).strip()
-        image = (pod.container(TOOLS_CONTAINER) or {}).get("image")
+        image = pod.spec_of(TOOLS_CONTAINER).get("image")
         return SafedebugError("no-shell", f"The tools of {image} could not be put into the copy: {why}", _OTHER_TOOLS)
     return None
 
@@ -239,7 +239,7 @@ def _ended_by_restart_rule(before: Pod, now: Pod, name: str) -> bool:
 def _restart_of_all(before: Pod, now: Pod, name: str) -> TargetRestarted:
     ruled = [
         each["name"]
-        for each in now.init_containers + now.containers
+        for each in now.own_containers
         if any(rule.get("action") == "RestartAllContainers" for rule in each.get("restartPolicyRules") or [])
     ]
     # Removing a container wipes out how it ended.
@@ -253,6 +253,6 @@ def _restart_of_all(before: Pod, now: Pod, name: str) -> TargetRestarted:
 
 
 def _restarted(before: Pod, now: Pod, name: str) -> bool:
-    was, status = (pod.container_status(name) or {} for pod in (before, now))
+    was, status = (pod.status_of(name) for pod in (before, now))
     replaced = was.get("containerID") not in (None, status.get("containerID"))
     return replaced or now.state(name)[0] != "running"

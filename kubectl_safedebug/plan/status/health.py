@@ -36,7 +36,7 @@ def worst_container(pod: Pod) -> str | None:
     unwell = [name for name in _own_containers(pod) if _symptom(pod, name, None)]
     unwell.sort(key=lambda name: str(last_end(pod, name).get("finishedAt")), reverse=True)
     return min(
-        unwell, key=lambda name: (pod.state(name)[0] == "running", _status(pod, name).get("ready")), default=None
+        unwell, key=lambda name: (pod.state(name)[0] == "running", pod.status_of(name).get("ready")), default=None
     )
 
 
@@ -62,7 +62,7 @@ def health_findings(pod: Pod, events: Sequence[Json], now: datetime) -> list[Fin
         name = str((event.get("involvedObject") or {}).get("fieldPath", "")).partition("{")[2].rstrip("}")
         reason, message = str(event.get("reason")), _said(event)
         kind = f"{message.partition(' ')[0].lower()}Probe"
-        if name in symptoms and reason == "Unhealthy" and (probe := (pod.container(name) or {}).get(kind)):
+        if name in symptoms and reason == "Unhealthy" and (probe := pod.spec_of(name).get(kind)):
             text = f"The {kind.removesuffix('Probe')} probe of {name} ({_probe(probe)}) failed{_when(event, now)}: "
             probes.setdefault((name, kind), _warning("probe", text + message.partition(": ")[2], "probe-failing"))
         elif name not in ours and not (name in symptoms and reason == "BackOff"):
@@ -87,11 +87,7 @@ def remedy(pod: Pod) -> Remedy | None:
 
 
 def _own_containers(pod: Pod) -> list[str]:
-    return [each["name"] for each in pod.init_containers + pod.containers if not read_marks(each)]
-
-
-def _status(pod: Pod, name: str) -> Json:
-    return pod.container_status(name) or {}
+    return [each["name"] for each in pod.own_containers if not read_marks(each)]
 
 
 def _condition(pod: Pod, kind: str) -> Json:
@@ -117,8 +113,8 @@ def _pod_symptoms(pod: Pod, *, explained: bool) -> Iterator[Finding]:
 
 
 def _symptom(pod: Pod, name: str, now: datetime | None) -> Finding | None:
-    (state, details), status, end = pod.state(name), _status(pod, name), last_end(pod, name)
-    spec, reason = pod.container(name) or {}, details.get("reason", "")
+    (state, details), status, end = pod.state(name), pod.status_of(name), last_end(pod, name)
+    spec, reason = pod.spec_of(name), details.get("reason", "")
     init = spec in pod.init_containers and not spec.get("restartPolicy")
     meant_to_end = init or (spec.get("restartPolicy") or pod.spec.get("restartPolicy")) != "Always"
     restarts = int(status.get("restartCount", 0))

@@ -17,7 +17,7 @@ def is_unreachable(trouble: str) -> bool:
 def is_only_created(pod: Pod, name: str) -> bool:
     """Usually for a moment. But a kubelet that restarts just then never starts an ephemeral container."""
     state, details = pod.state(name)
-    return state == "waiting" and not details.get("reason") and "containerID" in (pod.container_status(name) or {})
+    return state == "waiting" and not details.get("reason") and "containerID" in (pod.status_of(name))
 
 
 def node_advice(pod: Pod) -> str:

@@ -78,7 +78,7 @@ def sessions_in(pod: Pod) -> list[FoundSession]:
     creator = pod.labels.get(SESSION_LABEL)
     if creator:
         grouped[creator] = []
-    for spec in pod.init_containers + pod.containers:
+    for spec in pod.own_containers:
         # A copy of a copy carries marks that are not its own.
         if (marks := read_marks(spec)) and marks.session == creator:
             grouped[marks.session].append(_container(pod, spec, marks))
@@ -107,7 +107,7 @@ def choose_session(pod: Pod, candidates: list[FoundSession], wanted: str | None,
             return each
     message, fix = f"Pod {pod.name} has no live debug session{f' {wanted}' if wanted else ''}.", "Start a new one."
     targets = {each.get("targetContainerName", "") for each in pod.ephemeral_containers if read_marks(each)}
-    if restarted := [each for each in sorted(targets) if (pod.container_status(each) or {}).get("restartCount")]:
+    if restarted := [each for each in sorted(targets) if pod.status_of(each).get("restartCount")]:
         message += f" Container {restarted[0]} has restarted, which ends any that has it as its target."
         fix += " With --no-target it outlasts a restart."
     raise SafedebugError("no-such-session", message, f"Its live ones are: {ids}." if ids else fix)
@@ -117,7 +117,7 @@ def _container(pod: Pod, spec: Json, marks: Marks | None) -> FoundContainer:
     state, details = pod.state(spec["name"])
     word = str(details.get("message", "")).strip()
     reason = word.removeprefix("safedebug: ") if word.startswith("safedebug: ") else str(details.get("reason", ""))
-    ended = state == "terminated" or pod.phase in ("Succeeded", "Failed")
+    ended = state == "terminated" or pod.has_finished
     waiting = "starting" if reason in _ON_ITS_WAY else "failing"
     summary = "ended" if ended else "stopping" if pod.deleting else "running" if state == "running" else waiting
     return FoundContainer(

@@ -50,10 +50,10 @@ def target_locator(pod: Pod, target: str | None) -> str:
     """The argument of `hello`. Where processes are shared, PID 1 is not the target."""
     if target is None:
         return "-"
-    if not (pod.spec.get("shareProcessNamespace") or pod.spec.get("hostPID")):
-        spec = pod.container(target) or {}
+    if not pod.shares_processes:
+        spec = pod.spec_of(target)
         return "pause" if "pause" in f"{spec.get('image')} {spec.get('command')}" else "1"
-    container_id = str((pod.container_status(target) or {}).get("containerID", "")).rpartition("/")[2]
+    container_id = str(pod.status_of(target).get("containerID", "")).rpartition("/")[2]
     return container_id if container_id.isalnum() and pod.state(target)[0] == "running" else "-"
 
 
@@ -102,7 +102,7 @@ def unset_root_warning(view: TargetView, name: str, command: Sequence[str]) -> s
 
 def greeting(view: TargetView, pod: Pod, name: str, target: str | None) -> tuple[str, str]:
     """The two lines with which a shell opens."""
-    mounts = [mount["mountPath"] for mount in (pod.container(name) or {}).get("volumeMounts") or []]
+    mounts = [mount["mountPath"] for mount in pod.spec_of(name).get("volumeMounts") or []]
     mounted = f" Mounted here: {', '.join(mounts)}." if mounts else ""
     network = "the node's network" if pod.spec.get("hostNetwork") else "the pod's network"
     if target and view.pid:
@@ -110,7 +110,7 @@ def greeting(view: TargetView, pod: Pod, name: str, target: str | None) -> tuple
         if view.root:
             return f"{processes} ($TARGET_PID).", f"Its files are at {view.root} ($TARGET_ROOT).{mounted}"
         return f"{processes}.", f"Its files cannot be read as this user.{mounted}"
-    if shell_of(pod.container(name) or {}):
+    if shell_of(pod.spec_of(name)):
         mounted += " `start-app` runs the application."
     whose = "the node's" if pod.spec.get("hostPID") else "its" if pod.spec.get("shareProcessNamespace") else "your own"
     return f"You see {network} and {whose} processes.", f"The files are those of {name}.{mounted}"

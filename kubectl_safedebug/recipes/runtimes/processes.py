@@ -8,13 +8,13 @@ from typing import NamedTuple
 from kubectl_safedebug.base.deadline import Deadline
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.base.programs import load_program
+from kubectl_safedebug.base.text import some_of
 from kubectl_safedebug.model.events import Fact
 from kubectl_safedebug.model.needs import ANY_RUNTIME
 from kubectl_safedebug.recipes.application import Candidate
 from kubectl_safedebug.recipes.place import Containers, Shell, ask
 from kubectl_safedebug.recipes.runtimes.table import RUNTIMES
 from kubectl_safedebug.recipes.target.tools import with_libraries
-from kubectl_safedebug.transfer.progress import some_of
 
 _LINE = re.compile(r"^(\d+) (\d+) (\d+) (\d+) (\d+) (\d+) (\S+) (\w+) (.*)$", re.MULTILINE | re.ASCII)
 _SOCKET = re.compile(r"\b((?:[0-9A-F]{8}){4}|[0-9A-F]{8}):([0-9A-F]{4})\b")

@@ -102,5 +102,5 @@ def _throughput(container: Executor, amount: int, deadline: Deadline) -> float:
 
 
 def cpus_of(target: Target) -> float:
-    limits = ((target.pod.container(target.name or "") or {}).get("resources") or {}).get("limits") or {}
+    limits = (target.pod.spec_of(target.name).get("resources") or {}).get("limits") or {}
     return min(parse_quantity(str(limits.get("cpu", 1))), 1) or 1

@@ -89,7 +89,7 @@ def with_libraries(shell: Shell, names: Sequence[str], containers: Containers) -
     if not names:
         return shell
     pod, name, pid, _ = containers.target
-    spec = pod.container(name or "") or {}
+    spec = pod.spec_of(name)
     ports = (f"{port['containerPort']}/{port.get('protocol', 'TCP').lower()}" for port in spec.get("ports") or [])
     memory = ((spec.get("resources") or {}).get("limits") or {}).get("memory")
     variables = {

@@ -10,6 +10,7 @@ from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.errors import NotCollectable
 from kubectl_safedebug.base.process import Executor
 from kubectl_safedebug.base.spool import Spool
+from kubectl_safedebug.base.text import some_of
 from kubectl_safedebug.model.events import Caution, Notify
 from kubectl_safedebug.model.outcome import CollectedFile
 from kubectl_safedebug.transfer.download.compression import Compression
@@ -19,7 +20,7 @@ from kubectl_safedebug.transfer.download.listing import Entry
 from kubectl_safedebug.transfer.download.local_tree import LocalTree
 from kubectl_safedebug.transfer.download.one_by_one import Singles
 from kubectl_safedebug.transfer.download.tar_batch import Bundles
-from kubectl_safedebug.transfer.progress import Progress, some_of
+from kubectl_safedebug.transfer.progress import Progress
 from kubectl_safedebug.transfer.remote import Retries
 
 LARGE = 4 << 20

@@ -18,8 +18,8 @@ from watchdog.observers.polling import PollingObserver
 from kubectl_safedebug.base.deadline import Cancellation
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError
 from kubectl_safedebug.base.process import Executor
+from kubectl_safedebug.base.text import some_of
 from kubectl_safedebug.model.events import Caution, Event, Notice, Notify, TransferProgress
-from kubectl_safedebug.transfer.progress import some_of
 from kubectl_safedebug.transfer.specs import PushSpec
 from kubectl_safedebug.transfer.upload.push import push_sources
 from kubectl_safedebug.transfer.upload.sources import Source, look_at, walk

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from kubectl_safedebug.base.deadline import Cancellation, Deadline
 from kubectl_safedebug.base.process import Executor
+from kubectl_safedebug.base.text import some_of
 from kubectl_safedebug.model.events import Caution, Notify
 from kubectl_safedebug.transfer import remote
-from kubectl_safedebug.transfer.progress import Progress, some_of
+from kubectl_safedebug.transfer.progress import Progress
 from kubectl_safedebug.transfer.specs import PushSpec, parse_push
 from kubectl_safedebug.transfer.upload.sources import unreadable, walk
 from kubectl_safedebug.transfer.upload.upload import Sources, Upload

@@ -24,7 +24,7 @@ _CLOSE_LATER = "void (process._safedebug = setTimeout(() => process._debugEnd(),
 def inspector(app: Application, seconds: float, largest: float = 2 * LARGEST_REPLY) -> Iterator["Inspector"]:
     """`seconds` is how long it is needed. Afterwards it is closed, unless it was open before."""
     target, limit = app.containers.target, int(seconds + _SPARE_SECONDS)
-    spec = target.pod.container(target.name or "") or {}
+    spec = target.pod.spec_of(target.name)
     # A process that sets its title hides its own arguments.
     named = "SIGUSR1" * ("sigusr1" in json.dumps([spec.get("command"), spec.get("args")]).lower())
     with app.talking(f"node_inspector {limit} {app.port or ''}", seconds, largest, SPEC_WORDS=named) as command:
