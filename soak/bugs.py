@@ -112,9 +112,9 @@ BUGS = [
     Bug(
         "wrong cause",
         "a deleted pod is reported as a timeout",
-        "plan/status/failures.py",
-        'SafedebugError("pod-gone"',
-        'SafedebugError("timeout"',
+        "base/errors.py",
+        '__init__("pod-gone"',
+        '__init__("timeout"',
         _under(Fault("delete", Moment("output"))),
     ),
 ]

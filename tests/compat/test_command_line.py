@@ -1,5 +1,6 @@
 """Flags, exit codes, error codes, JSON fields, scripts and presets."""
 
+import re
 from importlib.resources import files
 
 import pytest
@@ -63,7 +64,8 @@ def test_every_error_code_is_still_documented_with_its_exit_code_and_still_in_th
     codes = release.read("error-codes.json")
     source = "".join(path.read_text() for path in files("kubectl_safedebug").rglob("*.py"))
     assert dict(codes.items() - interface.error_codes().items()) == {}
-    assert [code for code in codes if f'"{code}"' not in source] == []
+    retired = re.findall(r"(?m)^\| The error `([a-z-]+)` is gone", (interface.DOCS.parent / "CHANGELOG.md").read_text())
+    assert {code for code in codes if f'"{code}"' not in source} == set(retired) & codes.keys()
 
 
 @each(lambda release: sorted(path.name for path in release.folder.glob("scripts/*")))
