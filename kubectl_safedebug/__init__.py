@@ -12,20 +12,22 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from kubectl_safedebug.api import debug, doctor, dry_run, each, recipe, repair, resume, sessions, stop
-    from kubectl_safedebug.base.deadline import Cancellation
+    from kubectl_safedebug.base.concurrency import Cancellation
     from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, DeadlineExceeded, SafedebugError, UsageError
-    from kubectl_safedebug.model.diagnosis import Diagnosis, DryRun, Repair
     from kubectl_safedebug.model.events import Caution, Notice, Triggered
     from kubectl_safedebug.model.outcome import (
         CollectedFile,
+        Diagnosis,
+        DryRun,
         Finding,
         Outcome,
         RecipeResult,
+        Repair,
         Result,
         StepResult,
         Trigger,
     )
-    from kubectl_safedebug.model.sidecar import Sidecar
+    from kubectl_safedebug.model.request import Sidecar
     from kubectl_safedebug.plan.status.sessions import FoundSession
     from kubectl_safedebug.session.running_command import RunningCommand
     from kubectl_safedebug.session.session import Session
@@ -67,7 +69,7 @@ __all__ = [
 
 # The quickest to load come first.
 _HOMES = (
-    *("base.errors", "base.deadline", "model.sidecar", "model.outcome", "model.events", "model.diagnosis"),
+    *("base.errors", "base.concurrency", "model.request", "model.outcome", "model.events"),
     *("api", "plan.status.sessions", "session.running_command", "session.session"),
 )
 

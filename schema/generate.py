@@ -9,9 +9,8 @@ from statistics import mode
 from kubectl_safedebug.api.requests import ACCEPTED
 from kubectl_safedebug.documents.option_values import NOT_IN_CONFIG, NOT_IN_SCRIPTS, takes_pairs
 from kubectl_safedebug.model.option import Option, one_or_more
-from kubectl_safedebug.model.option_table import FLAGS, KEYWORDS, OPTIONS
 from kubectl_safedebug.model.pod import Json
-from kubectl_safedebug.model.request import GROUPS, SUBCOMMANDS, Cluster, Request
+from kubectl_safedebug.model.request import FLAGS, GROUPS, KEYWORDS, OPTIONS, SUBCOMMANDS, Cluster, Request
 from kubectl_safedebug.scripting.dialog import Turn
 from kubectl_safedebug.scripting.keys import DURATION_SCHEMA, TEXT_SCHEMA, Item, Key
 from kubectl_safedebug.scripting.script import INCLUDE, NAME, Param
@@ -39,7 +38,7 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, TypedDict
 
-from kubectl_safedebug.model.sidecar import Sidecar
+from kubectl_safedebug.model.request import Sidecar
 '''
 
 
@@ -52,7 +51,7 @@ def keywords() -> str:
         base = max((other for other in written if written[other] <= names), key=lambda other: len(written[other]))
         text += f"\n\nclass {name}({base}, total=False):\n"
         for keyword in (keyword for keyword in KEYWORDS if keyword in names - written[base]):
-            kind = re.sub(r"collections\.abc\.|typing\.|<class |['>]", "", repr(hints[keyword].__origin__))
+            kind = re.sub(r"(\w+\.)+|<class |['>]", "", repr(hints[keyword].__origin__))
             kind = "str | " * (KEYWORDS[keyword].convert is one_or_more) + kind
             text += f"    {keyword}: {'PathLike[str] | ' * (KEYWORDS[keyword].metavar in ('FILE', 'DIR'))}{kind}\n"
         written[name] = names

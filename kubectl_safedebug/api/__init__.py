@@ -16,14 +16,13 @@ from kubectl_safedebug.api.keywords import (
     StopSettings,
 )
 from kubectl_safedebug.api.requests import Target, from_keywords, one_reference, references
-from kubectl_safedebug.base.deadline import Cancellation
+from kubectl_safedebug.base.concurrency import Cancellation
 from kubectl_safedebug.base.errors import Cancelled, UsageError
 from kubectl_safedebug.base.process import STDOUT
-from kubectl_safedebug.model.diagnosis import Diagnosis, DryRun, Repair
 from kubectl_safedebug.model.events import Hooks, Notify, ignore
 from kubectl_safedebug.model.needs import TO_STDOUT
 from kubectl_safedebug.model.option import checked, instance_of, one_or_more
-from kubectl_safedebug.model.outcome import Outcome, RecipeResult
+from kubectl_safedebug.model.outcome import Diagnosis, DryRun, Outcome, RecipeResult, Repair
 from kubectl_safedebug.operations.work import exit_code_of_steps
 
 if TYPE_CHECKING:

@@ -4,12 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
-from kubectl_safedebug.base.cleanup import Cleanup
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Cleanup, Deadline
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.model.diagnosis import Diagnosis, Repair
 from kubectl_safedebug.model.events import Hooks
-from kubectl_safedebug.model.outcome import Outcome
+from kubectl_safedebug.model.outcome import Diagnosis, Outcome, Repair
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.session.checks import check_locally
 

@@ -2,8 +2,7 @@
 
 from kubectl_safedebug.base.spool import json_pieces
 from kubectl_safedebug.local import stdio, terminal
-from kubectl_safedebug.local.lines import PrefixedLines
-from kubectl_safedebug.local.outputs import Capture, Lines, Outputs, Stored, unified
+from kubectl_safedebug.local.outputs import Capture, Lines, Outputs, PrefixedLines, Stored, unified
 from kubectl_safedebug.local.recorder import Recorder
 from kubectl_safedebug.operations.work import Work, settle_streams
 

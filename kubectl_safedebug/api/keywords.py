@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, TypedDict
 
-from kubectl_safedebug.model.sidecar import Sidecar
+from kubectl_safedebug.model.request import Sidecar
 
 
 class _Common(TypedDict, total=False):

@@ -4,12 +4,11 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.documents.option_values import as_keywords
 from kubectl_safedebug.documents.parsing import read_text
-from kubectl_safedebug.documents.presets import preset_names
-from kubectl_safedebug.documents.recipes import SHIPPED, find_recipe, recipe_files, script_paths
+from kubectl_safedebug.documents.presets import SHIPPED, find_recipe, preset_names, recipe_files, script_paths
 from kubectl_safedebug.model.events import Event, Notice
 from kubectl_safedebug.model.option import Values
 from kubectl_safedebug.model.pod import Pod
@@ -77,8 +76,7 @@ def _names(what: str, cluster: Cluster, target: Reference | None) -> Iterator[st
 
 
 def _from_cluster(what: str, cluster: Cluster, target: Reference | None) -> Iterator[str]:
-    from kubectl_safedebug.kube.client import connect
-    from kubectl_safedebug.kube.paths import resource_path
+    from kubectl_safedebug.kube.client import connect, resource_path
 
     deadline = Deadline.after(_SECONDS)
 

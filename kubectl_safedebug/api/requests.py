@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.base.text import suggestion
 from kubectl_safedebug.documents.option_values import as_keywords, as_values, items
-from kubectl_safedebug.documents.presets import config_files, merge_options
-from kubectl_safedebug.documents.recipes import recipe_files, script_paths
+from kubectl_safedebug.documents.presets import config_files, merge_options, recipe_files, script_paths
 from kubectl_safedebug.model.events import Notify
 from kubectl_safedebug.model.option import Values, checked
-from kubectl_safedebug.model.option_table import FLAGS, KEYWORDS
 from kubectl_safedebug.model.references import Reference, parse_references, reference
-from kubectl_safedebug.model.request import Cluster, Request
+from kubectl_safedebug.model.request import FLAGS, KEYWORDS, Cluster, Request
 from kubectl_safedebug.plan.images import with_mirrors
 
 if TYPE_CHECKING:

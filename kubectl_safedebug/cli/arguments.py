@@ -9,8 +9,7 @@ import click
 
 from kubectl_safedebug.model import UsageError, suggestion
 from kubectl_safedebug.model.option import Option, Values
-from kubectl_safedebug.model.option_table import FLAGS
-from kubectl_safedebug.model.request import SUBCOMMANDS
+from kubectl_safedebug.model.request import FLAGS, SUBCOMMANDS
 
 _BY_LETTER = {option.short: option for option in FLAGS.values() if option.short}
 _FLAG_LETTERS = "".join(letter for letter, option in _BY_LETTER.items() if option.kind == "flag")

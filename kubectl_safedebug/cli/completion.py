@@ -7,9 +7,8 @@ from contextlib import suppress
 from kubectl_safedebug.cli.arguments import Arguments, parse
 from kubectl_safedebug.model import UsageError
 from kubectl_safedebug.model.option import Option
-from kubectl_safedebug.model.option_table import flags_of
 from kubectl_safedebug.model.references import KINDS, kind_called, parse_references, reference
-from kubectl_safedebug.model.request import SUBCOMMANDS
+from kubectl_safedebug.model.request import SUBCOMMANDS, flags_of
 
 _SUBCOMMANDS = SUBCOMMANDS[1:]
 _FILES, _NO_SPACE, _NO_FILES = 0, 2, 4

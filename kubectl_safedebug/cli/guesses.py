@@ -7,8 +7,7 @@ from itertools import takewhile
 
 from kubectl_safedebug.cli.arguments import Arguments
 from kubectl_safedebug.model import SafedebugError, UnknownName, UsageError, nearest
-from kubectl_safedebug.model.option_table import FLAGS
-from kubectl_safedebug.model.request import SUBCOMMANDS
+from kubectl_safedebug.model.request import FLAGS, SUBCOMMANDS
 
 _OPTIONS_AS_WORDS = ("help", "version")
 _NEEDLESS_WORDS = ("debug", "exec", "run", "shell")

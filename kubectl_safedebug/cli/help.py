@@ -5,8 +5,7 @@ from itertools import groupby
 import click
 
 from kubectl_safedebug.cli.arguments import click_option
-from kubectl_safedebug.model.option_table import flags_of
-from kubectl_safedebug.model.request import GROUPS
+from kubectl_safedebug.model.request import GROUPS, flags_of
 
 _INTRODUCTIONS = {
     "debug": """\

@@ -11,8 +11,8 @@ from kubectl_safedebug.api import calls, lookups
 from kubectl_safedebug.api.requests import ACCEPTED, one_reference, settings_of
 from kubectl_safedebug.cli.invocation import Invocation
 from kubectl_safedebug.model import FAILED, STDOUT, SafedebugError, UsageError, format_duration, timestamp
-from kubectl_safedebug.model.diagnosis import ContainerState, Diagnosis
 from kubectl_safedebug.model.events import Event, NamespacesUnreadable, Notice
+from kubectl_safedebug.model.outcome import ContainerState, Diagnosis
 from kubectl_safedebug.model.pod import Json
 from kubectl_safedebug.model.references import Reference, parse_references
 

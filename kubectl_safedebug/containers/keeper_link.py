@@ -8,17 +8,17 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from kubectl_safedebug.base.deadline import Cancellation, Deadline, backoff
+from kubectl_safedebug.base.concurrency import Cancellation, Deadline, backoff
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError
 from kubectl_safedebug.base.process import STDERR, STDOUT
-from kubectl_safedebug.keeper.messages import Allowance, KeeperState
+from kubectl_safedebug.keeper.program import Allowance, KeeperState
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.streams.handshake import StreamRequest
 from kubectl_safedebug.kube.streams.opening import open_stream
 from kubectl_safedebug.kube.streams.stream import Stream
 from kubectl_safedebug.model.pod import Pod
-from kubectl_safedebug.plan.status import kubelet
+from kubectl_safedebug.plan.status.failures import is_unreachable, node_advice
 
 EXITED = "exited"
 
@@ -80,8 +80,8 @@ class KeeperLink:
 
     def advice(self) -> str:
         """For when the line is down."""
-        at_the_node = not self.connected and kubelet.is_unreachable(self._trouble)
-        return kubelet.node_advice(self._pod) if at_the_node else "Check the connection to the cluster."
+        at_the_node = not self.connected and is_unreachable(self._trouble)
+        return node_advice(self._pod) if at_the_node else "Check the connection to the cluster."
 
     def connect(self, whom: str, deadline: Deadline, *, new: Stream | None) -> list[str]:
         """One attempt. Returns the answer to `hello`, and feeds the lease from then on.

@@ -7,16 +7,15 @@ from contextlib import closing, nullcontext, suppress
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from kubectl_safedebug.base.deadline import Deadline, backoff
+from kubectl_safedebug.base.concurrency import Deadline, backoff
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError, UsageError
 from kubectl_safedebug.base.process import STDOUT
 from kubectl_safedebug.containers.keeper_link import KeeperLink
 from kubectl_safedebug.containers.remote_command import ComingCommand, EarlyExec, RemoteCommand, new_nonce
-from kubectl_safedebug.keeper.framing import Entry, Input, packed, provoking, wrapped
+from kubectl_safedebug.keeper.commands import Entry, Input, packed, provoking, wrapped
 from kubectl_safedebug.keeper.marks import Marks
-from kubectl_safedebug.keeper.messages import Allowance
 from kubectl_safedebug.keeper.own_image import fitted, launcher
-from kubectl_safedebug.keeper.program import keeper_line
+from kubectl_safedebug.keeper.program import Allowance, keeper_line
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError
@@ -24,9 +23,8 @@ from kubectl_safedebug.kube.streams.handshake import StreamRequest
 from kubectl_safedebug.kube.streams.opening import open_stream
 from kubectl_safedebug.kube.streams.stream import Stream
 from kubectl_safedebug.model.pod import Pod
-from kubectl_safedebug.plan.limits.budget import ContainerBudget, over_budget
-from kubectl_safedebug.plan.status import kubelet
-from kubectl_safedebug.plan.status.failures import ContainerEnded, why_ended
+from kubectl_safedebug.plan.budget import ContainerBudget, over_budget
+from kubectl_safedebug.plan.status.failures import STATUS_LAG, ContainerEnded, is_unreachable, node_advice, why_ended
 from kubectl_safedebug.plan.status.target_view import TargetView, target_locator
 
 STARTS, BEGUN, REFUSED_ALLOCATION, REFUSED_FILE = "starts", "begun", "refused-allocation", "refused-file"
@@ -221,7 +219,7 @@ class LiveContainer:
         if exit_code and self.marks.budget and self.link:
             # A hard limit may have ended it before the guard's next look.
             with suppress(DeadlineExceeded):
-                self.link.ask("check", "-", Deadline.after(kubelet.STATUS_LAG, deadline.cancellation))
+                self.link.ask("check", "-", Deadline.after(STATUS_LAG, deadline.cancellation))
         # When the target dies, the wrapper may live just long enough to blame the command.
         if error := self.overrun(command.earlier_overruns) or (exit_code > _KILLED and self.explain(deadline, True)):
             raise error
@@ -246,7 +244,7 @@ class LiveContainer:
     def explain(self, deadline: Deadline, patiently: bool) -> SafedebugError | None:
         """Why this container is gone, or None if it is not known to be. A stream ends before the status can tell."""
         link = self.link
-        patience = Deadline.after(kubelet.STATUS_LAG if patiently else 2, deadline.cancellation)
+        patience = Deadline.after(STATUS_LAG if patiently else 2, deadline.cancellation)
         vague = None
         while not patience.expired:
             with suppress(DeadlineExceeded):
@@ -310,8 +308,8 @@ class LiveContainer:
             while item := stream.read(deadline):
                 if item[0] == STDOUT:
                     return True
-            if kubelet.is_unreachable(stream.failure):
-                raise ConnectionLost(stream.failure, kubelet.node_advice(self.pod))
+            if is_unreachable(stream.failure):
+                raise ConnectionLost(stream.failure, node_advice(self.pod))
         return False
 
     def _open_exec(

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from contextlib import nullcontext, suppress
 
-from kubectl_safedebug.base.deadline import Deadline, backoff
+from kubectl_safedebug.base.concurrency import Deadline, backoff
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, PodGone, SafedebugError, unless_it_fails
 from kubectl_safedebug.base.process import STDOUT
 from kubectl_safedebug.containers.live_container import ATTEMPT_SECONDS, LiveContainer, may_pass

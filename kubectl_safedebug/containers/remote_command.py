@@ -8,13 +8,12 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import NamedTuple, Protocol
 
-from kubectl_safedebug.base.background import in_background
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline, in_background
 from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, SafedebugError
 from kubectl_safedebug.base.process import STDERR, STDOUT
 from kubectl_safedebug.base.text import last_lines
 from kubectl_safedebug.containers.keeper_link import KeeperLink
-from kubectl_safedebug.keeper.framing import Input, Mark, MarkFinder, framed, go_ahead
+from kubectl_safedebug.keeper.commands import Input, Mark, MarkFinder, framed, go_ahead
 from kubectl_safedebug.kube.streams.opening import close_when_open
 from kubectl_safedebug.kube.streams.stream import Stream
 

@@ -4,12 +4,9 @@ import math
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
-from kubectl_safedebug.base.background import in_parallel
-from kubectl_safedebug.base.cleanup import Cleanup
-from kubectl_safedebug.base.deadline import Deadline, backoff
+from kubectl_safedebug.base.concurrency import Cleanup, Deadline, backoff, in_parallel
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError, UsageError
-from kubectl_safedebug.base.text import counted, some_of, suggestion
-from kubectl_safedebug.base.units import format_duration
+from kubectl_safedebug.base.text import counted, format_duration, some_of, suggestion
 from kubectl_safedebug.containers.live_container import Listener, LiveContainer, News, may_pass
 from kubectl_safedebug.keeper.marks import Marks
 from kubectl_safedebug.kube import pods

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.base.text import suggestion
 from kubectl_safedebug.model.option import Option, Value, Values
-from kubectl_safedebug.model.option_table import FLAGS, KEYWORDS, OPTIONS
-from kubectl_safedebug.model.sidecar import Sidecar
+from kubectl_safedebug.model.request import FLAGS, KEYWORDS, OPTIONS, Sidecar
 
 if TYPE_CHECKING:
-    from kubectl_safedebug.base.nodes import Node
+    from kubectl_safedebug.base.yaml_loader import Node
 
 PERSONAL = frozenset(name for name, option in OPTIONS.items() if option.personal)
 _CHOOSING_A_SCRIPT = frozenset({"script", "recipe", "param", "list-recipes"})
@@ -68,7 +67,7 @@ def as_keywords(values: Values, known: Collection[str]) -> dict[str, Any]:
     if "sidecars" in known:
         keywords["sidecars"] = _sidecars(values)
     if (path := values.get("custom")) and "custom" in known:
-        from kubectl_safedebug.documents.custom import load_custom
+        from kubectl_safedebug.documents.manifests import load_custom
 
         keywords["custom"] = load_custom(str(path))
     return keywords

@@ -2,11 +2,10 @@
 
 import os
 
-from kubectl_safedebug.base.background import in_background
+from kubectl_safedebug.base.concurrency import in_background
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.base.nodes import Node, Position
 from kubectl_safedebug.base.text import size
-from kubectl_safedebug.base.yaml_loader import decode, parse
+from kubectl_safedebug.base.yaml_loader import Node, Position, decode, parse
 
 LARGEST = 1 << 20
 LONGEST_WAIT = 60

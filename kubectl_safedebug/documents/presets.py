@@ -1,15 +1,19 @@
-"""The user's config file, and the order of precedence: command line, script, preset, environment, defaults."""
+"""The user's config folder: presets and recipes. Recipes are scripts with a name, ours or those in `recipes/` there.
+
+The order of precedence is: command line, script, preset, environment, defaults.
+"""
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.base.text import suggestion
-from kubectl_safedebug.documents.option_values import NOT_IN_CONFIG, PERSONAL, read_options
+from kubectl_safedebug.documents.option_values import NOT_IN_CONFIG, PERSONAL, items, read_options
 from kubectl_safedebug.model.option import Values
-from kubectl_safedebug.model.option_table import OPTIONS
+from kubectl_safedebug.model.request import OPTIONS
 
 IMAGE_VARIABLE = "KUBECTL_SAFEDEBUG_IMAGE"
 MIRROR_VARIABLE = "KUBECTL_SAFEDEBUG_IMAGE_MIRROR"
@@ -23,6 +27,9 @@ _FOR_COPIES = tuple(
     name for name, option in OPTIONS.items() if option.copy_only and name not in ("replace", "set-image")
 )
 _OPPOSITES = {"target": "no-target", "no-target": "target"}
+SHIPPED = Path(__file__).parents[1] / "recipes"
+
+_FILE = re.compile(r"(\w[\w.-]*)\.(?:yaml|yml|json)", re.ASCII)
 
 
 class _Config(NamedTuple):
@@ -134,3 +141,44 @@ def _read_config(path: Path) -> _Config:
     named = entries["presets"].entries("presets") if "presets" in entries else {}
     presets = {name: read_options(node, f"preset {name}", NOT_IN_CONFIG) for name, node in named.items()}
     return _Config(path, defaults, presets)
+
+
+def recipe_files() -> dict[str, list[Path]]:
+    """By name. A recipe of the user's takes the place of ours. More than one file is a mistake."""
+    own = _files_in([folder / "recipes" for folder in config_folders()])
+    return dict(sorted((_files_in([SHIPPED]) | own).items()))
+
+
+def find_recipe(name: str) -> str:
+    """Its path."""
+    known = recipe_files()
+    if name not in known:
+        file = "For a file, use --script. " if re.search(r"[/\\]|\.(ya?ml|json)$", name) else ""
+        raise UsageError(
+            f"There is no recipe {name[:60]!r}.", f"{file or suggestion(name, known)}There are: {', '.join(known)}."
+        )
+    first, *others = known[name]
+    if others:
+        raise UsageError(f"There are two recipes called {name}: {first} and {others[0]}.", "Keep one of them.")
+    return str(first)
+
+
+def script_paths(values: Values) -> dict[str, str]:
+    """By the name of their recipe, which a script lacks."""
+    if "script" in values and values.get("recipe"):
+        raise UsageError("Both a script and a recipe were given.", "Give one or the other.")
+    return (
+        {"": str(values["script"])}
+        if "script" in values
+        else {name: find_recipe(name) for name in items(values, "recipe")}
+    )
+
+
+def _files_in(folders: list[Path]) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = {}
+    for path in (path for folder in folders for path in sorted(folder.glob("*"))):
+        # A shell makes the file before we run, in `--list-recipes --recipe NAME > recipes/NAME.yaml`.
+        is_empty = path.is_file() and not path.stat().st_size
+        if not is_empty and (named := _FILE.fullmatch(path.name)):
+            found.setdefault(named[1], []).append(path)
+    return found

@@ -6,7 +6,7 @@ These marks are a stored format: every later release must read what an earlier o
 import math
 from dataclasses import dataclass
 
-from kubectl_safedebug.base.programs import load_program
+from kubectl_safedebug.base.process import load_program
 from kubectl_safedebug.model.pod import Json, Pod
 
 FORMAT = 1

@@ -6,7 +6,7 @@ A volume of ours at FOLDER holds `start-app` and, where they are needed, the deb
 import shlex
 from collections.abc import Mapping, Sequence
 
-from kubectl_safedebug.base.programs import load_program
+from kubectl_safedebug.base.process import load_program
 from kubectl_safedebug.keeper.marks import PREFIX
 from kubectl_safedebug.model.pod import Json
 

@@ -1,25 +1,36 @@
-"""Requests to one cluster, as one user."""
+"""Requests to one cluster, as one user: their paths, and waiting out trouble that may pass."""
 
 import json
+import math
+import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Self, TypeVar, cast
+from urllib.parse import quote
 
-from kubectl_safedebug.base.cleanup import Cleanup
-from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.errors import ConnectionLost
+from kubectl_safedebug.base.concurrency import Cleanup, Deadline, backoff
+from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError, UsageError
 from kubectl_safedebug.kube.config.credentials import Credentials, KubeconfigCredentials
-from kubectl_safedebug.kube.config.proxies import choose_proxy, shown
-from kubectl_safedebug.kube.config.resolve import Access, resolve
+from kubectl_safedebug.kube.config.resolve import Access, choose_proxy, resolve, shown
 from kubectl_safedebug.kube.config.tls import dns_names
-from kubectl_safedebug.kube.errors import CHECK_THE_WAY, ApiError, BadAnswer, Busy, Unanswered, had_no_effect
-from kubectl_safedebug.kube.http.connection import Connector
-from kubectl_safedebug.kube.http.retry import RetryPauses, deduplicated
-from kubectl_safedebug.kube.http.transport import Request, Transport, log
-from kubectl_safedebug.model.events import Caution, Notice, Notify, ignore
+from kubectl_safedebug.kube.connection import Connector
+from kubectl_safedebug.kube.errors import (
+    CHECK_THE_WAY,
+    ApiError,
+    BadAnswer,
+    Busy,
+    Unanswered,
+    Unreachable,
+    had_no_effect,
+)
+from kubectl_safedebug.kube.transport import Request, Transport, log
+from kubectl_safedebug.model.events import Caution, Event, Notice, Notify, ignore
 from kubectl_safedebug.model.pod import Json
 from kubectl_safedebug.model.request import Cluster
 
+_WITHOUT_A_DEADLINE = 300
+_WORTH_REPEATING_AFTER = 60
 T = TypeVar("T")
 
 CONNECTIONS_FOR_A_RUN = 6
@@ -27,6 +38,76 @@ CONNECTIONS_FOR_A_RUN = 6
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json"
 _MOST_RESTARTS = 5
+
+
+def resource_path(
+    plural: str,
+    namespace: str | None = None,
+    name: str | None = None,
+    subresource: str | None = None,
+    *,
+    group: str = "",
+    version: str = "v1",
+) -> str:
+    parts = ["apis", group, version] if group else ["api", "v1"]
+    if namespace is not None:
+        parts += ["namespaces", namespace]
+    parts += [part for part in (plural, name, subresource) if part is not None]
+    return _joined(parts)
+
+
+def api_path(group: str, version: str) -> str:
+    return _joined(["apis", group, version])
+
+
+def _joined(parts: list[str]) -> str:
+    for part in parts:
+        # Quoting does not help here: servers and proxies decode a path before they split and shorten it.
+        if part in ("", ".", "..") or "/" in part or "%" in part:
+            raise UsageError(f"{part!r} cannot be a name in Kubernetes.", "Check the name and the namespace.")
+    return "".join("/" + quote(part, safe="", errors="replace") for part in parts)
+
+
+def deduplicated(notify: Notify) -> Notify:
+    """Requests that go out together meet the same trouble, and one notice of it is enough."""
+    lock = threading.RLock()
+    said: dict[Event, float] = {}
+
+    def once(event: Event) -> None:
+        with lock:
+            if time.monotonic() - said.get(event, -math.inf) > _WORTH_REPEATING_AFTER:
+                notify(event)
+                said[event] = time.monotonic()
+
+    return once
+
+
+class RetryPauses:
+    """The pauses between the attempts at one thing. Says what we wait for, once for each cause."""
+
+    def __init__(self, deadline: Deadline, notify: Notify) -> None:
+        self.deadline = deadline.within(_WITHOUT_A_DEADLINE) if math.isinf(deadline.at) else deadline
+        self._notify = notify
+        self._pauses = backoff()
+        self._said: set[str] = set()
+        self._last: SafedebugError | None = None
+        self._attempt_began = time.monotonic()
+
+    def wait(self, error: SafedebugError) -> None:
+        """Pause before the next attempt, or raise DeadlineExceeded with what was last seen."""
+        # An attempt that the deadline cut off at once says less than the one before it.
+        if not (self._last and self.deadline.expired and time.monotonic() - self._attempt_began < 2):
+            self._last = error
+        if not self.deadline.expired:
+            if error.message not in self._said:
+                self._said.add(error.message)
+                self._notify(Notice(f"{error.message.rstrip('.')}. Trying again."))
+            self.deadline.sleep(next(self._pauses) + (error.retry_after if isinstance(error, Busy) else 0))
+        if self.deadline.expired:
+            last = self._last or error
+            code = last.code if isinstance(last, Unreachable) else "timeout"
+            raise DeadlineExceeded(f"Time ran out. {last.message}", last.fix, code) from None
+        self._attempt_began = time.monotonic()
 
 
 def connect(cluster: Cluster, notify: Notify = ignore, *, interactive: bool = True) -> "Client":

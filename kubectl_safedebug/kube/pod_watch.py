@@ -5,13 +5,12 @@ import threading
 import time
 from types import TracebackType
 
-from kubectl_safedebug.base.deadline import Deadline, backoff
+from kubectl_safedebug.base.concurrency import Deadline, backoff
 from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, SafedebugError
-from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.client import Client, resource_path
 from kubectl_safedebug.kube.errors import ApiError, Busy, Unanswered, Unreachable
-from kubectl_safedebug.kube.http.transport import Request
-from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.kube.pods import reread
+from kubectl_safedebug.kube.transport import Request
 from kubectl_safedebug.model.events import Notice, Notify
 from kubectl_safedebug.model.pod import Pod
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from kubectl_safedebug.base.deadline import Deadline, backoff
+from kubectl_safedebug.base.concurrency import Deadline, backoff
 from kubectl_safedebug.base.errors import (
     ConnectionLost,
     DeadlineExceeded,
@@ -12,9 +12,9 @@ from kubectl_safedebug.base.errors import (
     SafedebugError,
     unless_it_fails,
 )
-from kubectl_safedebug.base.units import MI
+from kubectl_safedebug.base.text import MI
 from kubectl_safedebug.keeper.marks import SESSION_LABEL, read_marks
-from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.client import Client, RetryPauses, resource_path
 from kubectl_safedebug.kube.errors import (
     ApiError,
     BadAnswer,
@@ -25,9 +25,7 @@ from kubectl_safedebug.kube.errors import (
     Refused,
     had_no_effect,
 )
-from kubectl_safedebug.kube.http.retry import RetryPauses
-from kubectl_safedebug.kube.http.transport import Request
-from kubectl_safedebug.kube.paths import resource_path
+from kubectl_safedebug.kube.transport import Request
 from kubectl_safedebug.model.pod import Json, Pod
 
 _LIST = "/spec/ephemeralContainers"
@@ -286,27 +284,6 @@ def log_tail(client: Client, pod: Pod, container: str, deadline: Deadline, *, li
         brief = deadline.within(_OPTIONAL_CHECK)
         return read_log(client, pod, container, brief, retry=False, tailLines=str(lines), limitBytes=str(MI))
     return b""
-
-
-def allowed(
-    client: Client, verb: str, resource: str, namespace: str, name: str | None, deadline: Deadline
-) -> bool | None:
-    """None when we may not ask, or the authorizer cannot tell. Passing trouble is waited out, not taken for that."""
-    plural, _, subresource = resource.partition("/")
-    attributes = {"verb": verb, "resource": plural, "subresource": subresource, "namespace": namespace, "name": name}
-    review = {
-        "apiVersion": "authorization.k8s.io/v1",
-        "kind": "SelfSubjectAccessReview",
-        "spec": {"resourceAttributes": {key: value for key, value in attributes.items() if value}},
-    }
-    path = resource_path("selfsubjectaccessreviews", group="authorization.k8s.io")
-    # Half of the time at most, so that a broken review endpoint does not stop what would work.
-    patient = deadline.within(min(deadline.remaining() / 2, 45))
-    with suppress(ApiError, DeadlineExceeded):
-        status = client.send("POST", path, review, patient, repeatable=True).get("status") or {}
-        if status.get("allowed") or status.get("denied") or not status.get("evaluationError"):
-            return bool(status.get("allowed"))
-    return None
 
 
 def await_gone(client: Client, pod: Pod, deadline: Deadline) -> None:

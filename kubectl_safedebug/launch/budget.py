@@ -1,15 +1,13 @@
 """The budget as a guard found it in the pod: whether there is room to begin, and what to tell the user."""
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.base.text import size
-from kubectl_safedebug.base.units import KI, MI, format_duration
+from kubectl_safedebug.base.text import KI, MI, format_duration, size
 from kubectl_safedebug.containers.live_container import LiveContainer
-from kubectl_safedebug.keeper.messages import Allowance
+from kubectl_safedebug.keeper.program import Allowance
 from kubectl_safedebug.model.events import Caution, Notice, Notify
 from kubectl_safedebug.model.outcome import Budget
-from kubectl_safedebug.plan.limits.budget import COPY_INSTEAD, NO_ROOM_FIX, describe, read_mark, ways_on
-from kubectl_safedebug.plan.limits.room_to_start import MEMORY_TO_START
+from kubectl_safedebug.plan.budget import COPY_INSTEAD, MEMORY_TO_START, NO_ROOM_FIX, describe, read_mark, ways_on
 
 _UNHELD = {
     "du": "lacks `du`, `find` or `stat`, so it cannot tell what is stored, and gets little disk",

@@ -4,21 +4,20 @@ import math
 import time
 from dataclasses import dataclass, replace
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import AdmissionRefused, SafedebugError
 from kubectl_safedebug.containers.live_container import LiveContainer
 from kubectl_safedebug.containers.resources import Resources
 from kubectl_safedebug.keeper.marks import is_disposable
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.pod_watch import PodWatch
-from kubectl_safedebug.launch import sidecars
+from kubectl_safedebug.launch.admission import admit_ephemeral, explained
 from kubectl_safedebug.launch.budget import require_room, show_budget
-from kubectl_safedebug.launch.checks.admission import admit_ephemeral, explained
-from kubectl_safedebug.launch.checks.preflight import imported_names
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
-from kubectl_safedebug.launch.hosts_file import HostsFile
 from kubectl_safedebug.launch.prepare import await_started, get_consent, prepare
-from kubectl_safedebug.launch.startup import StartupWatch
+from kubectl_safedebug.launch.references import imported_names
+from kubectl_safedebug.launch.shared_network import HostsFile
+from kubectl_safedebug.launch.startup import StartupWatch, start_sidecar
 from kubectl_safedebug.model.events import Caution, ContainerProgress, Fact, Hooks
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
@@ -26,7 +25,7 @@ from kubectl_safedebug.plan.containers import PlannedContainer
 from kubectl_safedebug.plan.identity.scout import read_report, report
 from kubectl_safedebug.plan.identity.security import TARGET
 from kubectl_safedebug.plan.plans import Plan
-from kubectl_safedebug.plan.policy import admission
+from kubectl_safedebug.plan.policy import changes, require_keeper
 from kubectl_safedebug.virtual.host import inspect_host
 
 
@@ -47,7 +46,7 @@ def launch(resources: Resources, chosen: ChosenPod, request: Request, hooks: Hoo
     resources.session = plan.session
     carry_out = _Launch(resources, preflight.pod, request, deadline, hosts_file).carry_out
     if request.copy_to and plan.containers:
-        from kubectl_safedebug.launch.created.start import start_copy
+        from kubectl_safedebug.launch.copies import start_copy
 
         start_copy(resources, plan, preflight.pod, request, deadline, carry_out)
     else:
@@ -159,9 +158,9 @@ class _Launch:
                 if offer is offers[-1]:
                     raise explained(error, pod, offer) from None
         resources.add(container)
-        if (change := admission.changes(planned, container.pod)) and change not in offer.warnings:
+        if (change := changes(planned, container.pod)) and change not in offer.warnings:
             resources.notify(Caution(change))
-        admission.require_keeper(planned, container.pod)
+        require_keeper(planned, container.pod)
         if offer is not plan and not offer.scout:
             resources.notify(Fact(f"The cluster refused that profile, and took {offer.profile}."))
         return offer, container
@@ -193,7 +192,7 @@ class _Launch:
         self._confirm(container, planned, plan, startup)
         require_room(container, self.deadline, self.resources.notify, main=planned is plan.guarded)
         if container.marks.role == "sidecar" and container.link:
-            sidecars.start(container, planned.ready, startup)
+            start_sidecar(container, planned.ready, startup)
         self.resources.notify(ContainerProgress(container.name, "ready"))
         if planned is plan.guarded:
             self.resources.budget = show_budget(container, self.deadline, self.resources.notify)

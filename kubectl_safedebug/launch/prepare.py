@@ -1,33 +1,37 @@
-"""From a pod's name to a plan that may be carried out: read it, wait until it has started, check, and get consent."""
+"""From a pod's name to a plan that may be carried out, or to a debug session that is already there."""
 
 import time
 from collections.abc import Iterable
 from dataclasses import replace
 
-from kubectl_safedebug.base.background import in_background
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline, in_background
 from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded, SafedebugError
+from kubectl_safedebug.containers.resources import STATUS_LAG, Resources, reach
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.errors import ApiError
 from kubectl_safedebug.kube.pod_watch import PodWatch
+from kubectl_safedebug.kube.reviews import user_name
 from kubectl_safedebug.kube.suggested_commands import command_line
-from kubectl_safedebug.kube.whoami import user_name
-from kubectl_safedebug.launch.checks.permissions import (
+from kubectl_safedebug.launch.budget import mention_earlier_overrun, show_budget
+from kubectl_safedebug.launch.chosen_pod import ChosenPod
+from kubectl_safedebug.launch.permissions import (
     Permission,
     check_permissions,
     needed_permissions,
     require_permissions,
+    stream_permissions,
 )
-from kubectl_safedebug.launch.checks.preflight import Preflight, check_node, check_pod
-from kubectl_safedebug.launch.chosen_pod import ChosenPod
+from kubectl_safedebug.launch.preflight import Preflight, check_node, check_pod
+from kubectl_safedebug.launch.shared_network import port_findings
 from kubectl_safedebug.model.events import Caution, Fact, Hooks, Notice, Notify
 from kubectl_safedebug.model.outcome import Finding
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.plan.identity.scout import SCOUT
 from kubectl_safedebug.plan.plans import Plan
 from kubectl_safedebug.plan.status.failures import event_lines, pod_failure
-from kubectl_safedebug.plan.status.sessions import sessions_in
+from kubectl_safedebug.plan.status.sessions import choose_session, sessions_in
 from kubectl_safedebug.plan.target import refuse_hopeless, why_wait
 
 
@@ -124,3 +128,40 @@ def accept_risk(risk: Finding, force: bool, hooks: Hooks) -> None:
         if hooks.cancellation.cancelled:
             raise Cancelled
         raise SafedebugError(risk.code or "needs-consent", risk.message, f"{risk.fix} Or accept it with --force.")
+
+
+def rejoin(resources: Resources, chosen: ChosenPod, request: Request, hooks: Hooks) -> Deadline:
+    client, deadline = chosen.client, Deadline.after(request.timeout, hooks.cancellation)
+    pod = chosen.read(deadline)
+    found = choose_session(pod, [each for each in sessions_in(pod) if each.resumable], request.session, or_all=False)
+    permissions = stream_permissions(
+        pod.name, ("attach", "exec"), request._replace(container=found.containers[-1].name)
+    )
+    if found.owns_pod and not request.keep:
+        permissions.append(Permission("delete", "pods", pod.name))
+    require_permissions(client, pod.namespace, permissions, deadline)
+    resources.session, resources.joined = found.id, True
+    resources.use_pod(pod, owned=found.owns_pod)
+    if found.expires:
+        resources.expires = time.monotonic() + found.expires - time.time()
+    for each in found.containers:
+        if each.marks and each.role != SCOUT:
+            container = resources.new_container(pod, each.name, each.marks)
+            container.finished = not each.live
+            resources.add(container)
+            if each.live and not each.marks.direct:
+                reached = reach(client, container, deadline, patiently=each.state == "running")
+                if reached and not each.expires:
+                    resources.expires = min(resources.expires, time.monotonic() + (each.marks.ttl or 0) - STATUS_LAG)
+    if not resources.keepers:
+        raise SafedebugError("no-such-session", f"Nothing of debug session {found.id} runs.", "Start a new one.")
+    resources.keepers[-1].ask("here", "-", deadline)
+    resources.others_answer_by = Deadline.after(1)
+    names = ", ".join(each.name for each in resources.keepers)
+    hooks.notify(Fact(f"Resumed debug session {found.id} in pod {pod.name}: {names}."))
+    resources.budget = show_budget(resources.keepers[-1], deadline, hooks.notify)
+    for container in resources.keepers:
+        mention_earlier_overrun(container, deadline, hooks.notify)
+    for _, finding in port_findings(client, pod, deadline):
+        hooks.notify(Caution(f"{finding.message} {finding.fix}"))
+    return deadline

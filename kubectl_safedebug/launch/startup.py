@@ -1,18 +1,20 @@
-"""Waiting for a container to run. The watch is the authority on failure; an early attach only brings success sooner."""
+"""Waiting for a container to run, and for a sidecar to be ready.
+
+The watch is the authority on failure; an early attach only brings success sooner.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
-from kubectl_safedebug.base.background import in_background
-from kubectl_safedebug.base.deadline import Deadline, backoff
-from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
+from kubectl_safedebug.base.concurrency import Deadline, backoff, in_background
+from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError
 from kubectl_safedebug.base.text import last_lines
 from kubectl_safedebug.containers.live_container import ATTEMPT_SECONDS, LiveContainer, may_pass
 from kubectl_safedebug.containers.remote_command import ComingCommand
 from kubectl_safedebug.containers.resources import Resources
-from kubectl_safedebug.keeper.shell import ready_command, shell_command
+from kubectl_safedebug.keeper.commands import ready_command, shell_command
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.pod_watch import PodWatch
@@ -22,12 +24,14 @@ from kubectl_safedebug.kube.streams.stream import Stream
 from kubectl_safedebug.model.events import ContainerProgress
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan.status import kubelet
 from kubectl_safedebug.plan.status.failures import (
     ContainerEnded,
     PodFinished,
     describe,
     event_lines,
+    is_only_created,
+    is_unreachable,
+    node_advice,
     pod_failure,
     start_failure,
     why_ended,
@@ -41,6 +45,10 @@ _FIRST_PAUSES = (0.12, 0.05, 0.05, 0.08, 0.1, 0.15, 0.2, 0.2, 0.2, 0.25, 0.4, 0.
 _LATER_PAUSES = (0.18,) * len(_FIRST_PAUSES)
 """Having just started one container, the kubelet takes up the next only on one of its next two ticks."""
 _SELDOM = 5
+_SETTLE_SECONDS = 0.2
+"""With no ready command: time for a command that cannot start at all to say so."""
+_GRACE_SECONDS = 2
+"""For the ready command, after a command that succeeded and may have left a daemon behind."""
 
 
 def first_command(container: LiveContainer, request: Request) -> ComingCommand | None:
@@ -158,7 +166,7 @@ class StartupWatch:
             if failure := pod_failure(pod, gone=False):
                 raise failure
             if self.deadline.expired:
-                telling = seen_running or kubelet.is_unreachable(attach_error)
+                telling = seen_running or is_unreachable(attach_error)
                 raise self._timeout(container, pod, pull_error or (attach_error if telling else ""))
             if (seen := describe(pod, name)) != said and state != "running":
                 self.notify(ContainerProgress(name, "waiting", said := seen))
@@ -240,11 +248,11 @@ class StartupWatch:
         events = pods.warning_events(self._resources.client, pod, Deadline.after(3, self.deadline.cancellation))
         seen = describe(pod, container.name) + (f" ({trouble})" if trouble else "")
         state = pod.state(container.name)[0]
-        if kubelet.is_only_created(pod, container.name):
+        if is_only_created(pod, container.name):
             seen = "it was created and never started, as happens when the kubelet restarts just then"
             fix = "Run it again, which adds a new container. A longer --timeout will not help."
-        elif pod.node and (state == "absent" or kubelet.is_unreachable(trouble)):
-            fix = kubelet.node_advice(pod)
+        elif pod.node and (state == "absent" or is_unreachable(trouble)):
+            fix = node_advice(pod)
         elif state == "waiting":
             fix = "Give a longer --timeout if the image is large, or look at `kubectl describe pod`."
         else:
@@ -259,4 +267,50 @@ def sidecar_died(sidecar: LiveContainer, how: str, output: bytes) -> SafedebugEr
         "sidecar-died",
         f"Sidecar {sidecar.marks.name} {how} before the debug session could start. {said}",
         "Fix its command or image, and run it again.",
+    )
+
+
+def start_sidecar(sidecar: LiveContainer, ready: str | None, startup: StartupWatch) -> None:
+    if sidecar.marks.command:
+        sidecar.ask("start", "-", startup.deadline)
+    if ready:
+        startup.notify(ContainerProgress(sidecar.name, "waiting", "running its ready command"))
+        while not _is_ready(sidecar, ready, startup):
+            startup.pause(0.2)
+    elif sidecar.marks.command:
+        settled = startup.deadline.within(_SETTLE_SECONDS)
+        while not settled.expired:
+            startup.pause(settled.remaining())
+    startup.check()
+
+
+def _is_ready(sidecar: LiveContainer, ready: str, startup: StartupWatch) -> bool:
+    """False after a cut. A ready command is run many times anyway, so another round is safe."""
+    process = sidecar.start(ready_command(ready), startup.deadline)
+    output, grace = b"", None
+    try:
+        while True:
+            with suppress(DeadlineExceeded):
+                if (item := process.read(startup.deadline.within(0.1))) is None:
+                    return process.exit_code == 0
+                output = (output + item[1])[-4096:]
+            startup.check()
+            if startup.deadline.expired:
+                raise _never_ready(sidecar, output)
+            if sidecar.link and sidecar.link.exited == 0:
+                grace = grace or startup.deadline.within(_GRACE_SECONDS)
+                if grace.expired:
+                    raise sidecar_died(sidecar, "exited with 0 and was never ready,", sidecar.link.output)
+    except ConnectionLost:
+        return False
+    finally:
+        process.close()
+
+
+def _never_ready(sidecar: LiveContainer, output: bytes) -> DeadlineExceeded:
+    outputs = (("The ready command", output), ("The sidecar", sidecar.link.output if sidecar.link else b""))
+    said = "".join(f"\n{who} last wrote:\n{last_lines(data, 3)}" for who, data in outputs if data.strip())
+    return DeadlineExceeded(
+        f"Sidecar {sidecar.marks.name} runs, but its ready command did not succeed within --timeout.{said}",
+        "Fix --sidecar-ready, or give a longer --timeout.",
     )

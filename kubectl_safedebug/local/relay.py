@@ -8,8 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from kubectl_safedebug.base.background import in_background
-from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.concurrency import Cancellation, Deadline, in_background
 from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded, SafedebugError
 from kubectl_safedebug.base.process import INTERRUPT_SECONDS, Process, Sink, drain
 from kubectl_safedebug.local import terminal

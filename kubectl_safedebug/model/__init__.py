@@ -1,10 +1,18 @@
 """The values that go into the engine and come out of it. These names of `base` are part of them, or word them."""
 
-from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.concurrency import Cancellation, Deadline
 from kubectl_safedebug.base.errors import FAILED, TIMED_OUT, Cancelled, SafedebugError, UnknownName, UsageError, as_ours
 from kubectl_safedebug.base.process import STDERR, STDOUT, Sink
-from kubectl_safedebug.base.text import counted, nearest, printable, size, some_of, suggestion
-from kubectl_safedebug.base.units import format_duration, timestamp
+from kubectl_safedebug.base.text import (
+    counted,
+    format_duration,
+    nearest,
+    printable,
+    size,
+    some_of,
+    suggestion,
+    timestamp,
+)
 
 __all__ = [
     "FAILED",

@@ -4,8 +4,7 @@ import re
 from typing import NamedTuple
 
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.base.text import size
-from kubectl_safedebug.base.units import MI, format_cpu, parse_duration, parse_quantity
+from kubectl_safedebug.base.text import MI, format_cpu, parse_duration, parse_quantity, size
 
 FORMS = (
     "Write one of memory>85%, memory>900Mi, cpu>80%, cpu>300m, threads>500, files>80%, files>1000, unready or "

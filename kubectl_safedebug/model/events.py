@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from kubectl_safedebug.base.deadline import Cancellation
+from kubectl_safedebug.base.concurrency import Cancellation
 from kubectl_safedebug.base.errors import Cancelled
 from kubectl_safedebug.model.outcome import Outcome, StepResult, Trigger
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack
 
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.base.units import parse_duration
+from kubectl_safedebug.base.text import parse_duration
 
 T = TypeVar("T")
 Kind = Literal["flag", "text", "list", "duration", "number", "object"]

@@ -1,15 +1,15 @@
 """All that a caller can ask for. This is the one place where an option is declared. Times are seconds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-from kubectl_safedebug.model.option import Group, as_text, instance_of, list_of, one_or_more
+from kubectl_safedebug.model.option import Group, Option, as_text, instance_of, list_of, one_or_more
 
 if TYPE_CHECKING:
     from kubectl_safedebug.model.needs import Step
     from kubectl_safedebug.model.references import Reference
-    from kubectl_safedebug.model.sidecar import Sidecar
 
 DEFAULT_IMAGE = "busybox:1.37.0"
 PROFILES = ("auto", "general", "baseline", "restricted", "netadmin", "sysadmin", "legacy")
@@ -46,9 +46,19 @@ _NONE: Pairs = MappingProxyType({})
 _quantity = instance_of(str | int | float, "a quantity such as '64Mi'")
 
 
-def _sidecar(value: object) -> "Sidecar":
-    from kubectl_safedebug.model.sidecar import Sidecar
+@dataclass(frozen=True)
+class Sidecar:
+    """A container that is started, and ready, before the debug container. `command` and `ready` are shell lines."""
 
+    name: str
+    image: str
+    command: str | None = None
+    ready: str | None = None
+    target: bool = False
+    direct: bool = False
+
+
+def _sidecar(value: object) -> Sidecar:
     sidecar: Sidecar = instance_of(Sidecar, "a Sidecar")(value)
     for text in (sidecar.name, sidecar.image, sidecar.command or "", sidecar.ready or ""):
         instance_of(str, "a Sidecar whose name, image, command and ready are strings")(text)
@@ -127,7 +137,7 @@ class Request(NamedTuple):
     )
     direct: Annotated[bool, CONTAINER.flag("For images with no shell: no lease, no TTL, no stop")] = False
     custom: Annotated[dict[str, Any] | None, CONTAINER("object")] = None
-    sidecars: Annotated[Sequence["Sidecar"], SIDECARS("object", convert=list_of(_sidecar))] = ()
+    sidecars: Annotated[Sequence[Sidecar], SIDECARS("object", convert=list_of(_sidecar))] = ()
 
     target_container: Annotated[
         Text,
@@ -380,3 +390,24 @@ class CommandLine:
     help: Annotated[bool, OTHER.flag("Show examples and the common options", short="h", commands=SUBCOMMANDS)]
     help_all: Annotated[bool, OTHER.flag("Show every option", commands=SUBCOMMANDS, common=True)]
     version: Annotated[bool, OTHER.flag("Show the version", commands=SUBCOMMANDS)]
+
+
+def _declared(holder: type) -> Iterator[Option]:
+    for field, annotation in holder.__annotations__.items():
+        for option in getattr(annotation, "__metadata__", ()):
+            name = option.name or ("" if option.kind == "object" else field.replace("_", "-"))
+            yield option._replace(name=name, field="" if holder is CommandLine else field)
+
+
+KEYWORDS = {option.field: option for holder in (Request, Cluster) for option in _declared(holder)}
+"""Of the API."""
+
+FLAGS = {option.name: option for option in (*KEYWORDS.values(), *_declared(CommandLine)) if option.name}
+"""Of the command line."""
+
+OPTIONS = {name: option for name, option in FLAGS.items() if option.group != OTHER.title}
+"""Those that a script or a preset can hold."""
+
+
+def flags_of(subcommand: str) -> dict[str, Option]:
+    return {name: option for name, option in FLAGS.items() if subcommand in option.commands}

@@ -3,20 +3,17 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from kubectl_safedebug.base.background import in_background
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline, in_background
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError, UsageError
-from kubectl_safedebug.base.units import MI
+from kubectl_safedebug.base.text import MI
 from kubectl_safedebug.kube import pods
-from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.client import Client, resource_path
 from kubectl_safedebug.kube.errors import ApiError, Forbidden
-from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.kube.suggested_commands import debug_line, describe_line
-from kubectl_safedebug.launch.checks.permissions import Permission, check_permissions, needed_permissions
-from kubectl_safedebug.launch.checks.preflight import Preflight, check_node, check_pod
-from kubectl_safedebug.model.diagnosis import Diagnosis, Health
+from kubectl_safedebug.launch.permissions import Permission, check_permissions, needed_permissions
+from kubectl_safedebug.launch.preflight import Preflight, check_node, check_pod
 from kubectl_safedebug.model.events import Hooks, Notice, ignore
-from kubectl_safedebug.model.outcome import Finding
+from kubectl_safedebug.model.outcome import ContainerState, Diagnosis, Finding, Health
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.references import NODE, POD
 from kubectl_safedebug.model.request import Request
@@ -25,9 +22,11 @@ from kubectl_safedebug.plan.harmless import REDACTED
 from kubectl_safedebug.plan.images import SHIPPED_IMAGES, mirrored
 from kubectl_safedebug.plan.plans import Plan
 from kubectl_safedebug.plan.status.application import last_end
+from kubectl_safedebug.plan.status.failures import describe
 from kubectl_safedebug.plan.status.health import health_findings, remedy, worst_container
 from kubectl_safedebug.session.further import requests_of_steps
-from kubectl_safedebug.virtual.container_states import changed, container_states, frozen_status, loses_targets
+from kubectl_safedebug.virtual.compare import differences, dropped_target
+from kubectl_safedebug.virtual.host import Host
 
 _ORDER = ("api", "permissions", "pod-security", "pod", "target", "cluster", "host", "status", "admission", "budget")
 _ENFORCE = "pod-security.kubernetes.io/enforce"
@@ -176,3 +175,66 @@ def _unread(check: str, what: str, permission: str, error: SafedebugError) -> Fi
         raise error
     why = f"you may not {permission}" if isinstance(error, Forbidden) else error.message.rstrip(".")
     return Finding(check, "skipped", f"{what} are not shown: {why}.")
+
+
+def container_states(host: Host, pod: Pod) -> list[ContainerState]:
+    host_pod = host.access.pods[-1].latest if host.access.pods else None
+    statuses = pod.status.get("ephemeralContainerStatuses") or []
+    entries = [*pod.ephemeral_containers, *(host_pod.ephemeral_containers if host_pod else ()), *statuses]
+    return [_sides(host, pod, host_pod, name) for name in dict.fromkeys(entry["name"] for entry in entries)]
+
+
+def changed(container: ContainerState, pod: Pod) -> Finding | None:
+    if not container.differences:
+        return None
+    asked = pod.spec_of(container.name)
+    if asked.get("targetContainerName") and dropped_target(asked) in container.differences:
+        fix = "vcluster v0.21 and later keep the target."
+    else:
+        fix = "Ask the host's admin which admission webhook changes it."
+    return Finding("earlier", "warning", f"{'; '.join(container.differences)}.", fix, "host-changed")
+
+
+def loses_targets(host: Host, plan: Plan | None, required: bool) -> Finding | None:
+    if host.generation != "old" or not (plan and any(spec.get("targetContainerName") for spec in plan.specs)):
+        return None
+    return Finding(
+        "target",
+        "problem" if required else "warning",
+        f"This vcluster is older than v0.21 and drops the target, so {plan.target} would not be visible.",
+        "Upgrade vcluster to v0.21 or later. Until then use --copy-to NAME, or --no-target.",
+        "host-changed",
+    )
+
+
+def frozen_status(host: Host, pod: Pod) -> Finding | None:
+    if not host.access.pods:
+        return None
+    for name in (container["name"] for container in pod.containers):
+        here, there = (each.status_of(name).get("restartCount", 0) for each in (pod, host.access.pods[-1].latest))
+        if there > here:
+            return Finding(
+                "status",
+                "warning",
+                f"The pod's status is behind the host's: {name} has restart count {there} there, and {here} here.",
+                "If that lasts, the status is frozen. Replace the pod.",
+                "status-frozen",
+            )
+    return None
+
+
+def _sides(host: Host, pod: Pod, host_pod: Pod | None, name: str) -> ContainerState:
+    asked, arrived = pod.container(name), host_pod and host_pod.container(name)
+    here = _state(pod, name) if asked else "not in the spec"
+    if not host.virtual:
+        return ContainerState(name, here, None)
+    if lost := next((entry for entry in host.backlog if entry.name == name), None):
+        return ContainerState(name, here, "refused" if lost.refusal else "missing" if lost.certain else "unknown")
+    if not (host_pod and arrived):
+        known = pod.container_status(name) or not host.kind.never_forwards
+        return ContainerState(name, here, "delivered" if known else "missing")
+    return ContainerState(name, here, _state(host_pod, name), tuple(differences(asked, arrived) if asked else ()))
+
+
+def _state(pod: Pod, name: str) -> str:
+    return describe(pod, name) if pod.container_status(name) else "no status"

@@ -1,17 +1,17 @@
 """Every check of a real run, and then its plan instead of its writes. Plans get pasted, so they hold no secret."""
 
-from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.units import format_duration
+from kubectl_safedebug.base.concurrency import Deadline
+from kubectl_safedebug.base.text import format_duration
 from kubectl_safedebug.keeper.marks import PREFIX
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
 from kubectl_safedebug.launch.prepare import prepare
-from kubectl_safedebug.model.diagnosis import ContainerPlan, DryRun
 from kubectl_safedebug.model.events import Caution, Hooks
 from kubectl_safedebug.model.needs import Needs
+from kubectl_safedebug.model.outcome import ContainerPlan, DryRun
 from kubectl_safedebug.model.request import Request
+from kubectl_safedebug.plan.budget import describe
 from kubectl_safedebug.plan.containers import PlannedContainer
 from kubectl_safedebug.plan.harmless import harmless_command, redacted
-from kubectl_safedebug.plan.limits.budget import describe
 from kubectl_safedebug.plan.plans import Plan
 from kubectl_safedebug.session.further import requests_of_steps
 from kubectl_safedebug.transfer.specs import parse_push

@@ -6,22 +6,21 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
 from kubectl_safedebug.base.text import counted
 from kubectl_safedebug.keeper.marks import read_marks
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.suggested_commands import command_line
-from kubectl_safedebug.launch.checks.permissions import Permission, require_permissions
-from kubectl_safedebug.model.diagnosis import Repair
+from kubectl_safedebug.launch.permissions import Permission, require_permissions
 from kubectl_safedebug.model.events import Caution, Hooks, Notice
+from kubectl_safedebug.model.outcome import Repair
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.operations.targets import one_pod
 from kubectl_safedebug.plan.target import refuse_hopeless
-from kubectl_safedebug.virtual.backlog import Undelivered
-from kubectl_safedebug.virtual.delivery import GIVE_UP_AFTER
+from kubectl_safedebug.virtual.delivery import GIVE_UP_AFTER, Undelivered
 from kubectl_safedebug.virtual.host import Host, inspect_host
 
 

@@ -15,9 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from urllib.parse import quote
 
-from kubectl_safedebug.base.background import in_background
-from kubectl_safedebug.base.cleanup import Cleanup
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Cleanup, Deadline, in_background
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError, as_ours
 from kubectl_safedebug.kube.client import CONNECTIONS_FOR_A_RUN, Client, connect
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
@@ -97,7 +95,7 @@ class _Run(Generic[T]):
 
     def _wait(self, vigil: Vigil, found: Iterable[ChosenPod]) -> None:
         """All pods are watched at once. Only their start is limited by --parallel."""
-        from kubectl_safedebug.waiting.newcomers import signal_newcomers
+        from kubectl_safedebug.waiting.lookout import signal_newcomers
 
         self._clients.enter_context(vigil.deadline.cancellation.following(self._hooks.cancellation))
         self._clients.callback(vigil.deadline.cancellation.cancel)

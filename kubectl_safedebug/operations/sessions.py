@@ -4,15 +4,13 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from kubectl_safedebug.base.background import in_parallel
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline, in_parallel
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.containers.live_container import LiveContainer
 from kubectl_safedebug.containers.resources import reach, stop_keeper
 from kubectl_safedebug.kube import pods
-from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.client import Client, resource_path
 from kubectl_safedebug.kube.errors import Forbidden
-from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.kube.pods import removal
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
 from kubectl_safedebug.model.events import Caution, Fact, Hooks, NamespacesUnreadable, Notice

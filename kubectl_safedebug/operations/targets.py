@@ -6,17 +6,14 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from kubectl_safedebug.base.background import in_background
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline, in_background
 from kubectl_safedebug.base.errors import ConnectionLost, SafedebugError, UsageError
 from kubectl_safedebug.base.text import counted
 from kubectl_safedebug.keeper.marks import SESSION_LABEL
-from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.client import Client, api_path, resource_path
 from kubectl_safedebug.kube.errors import ApiError
-from kubectl_safedebug.kube.near_names import read_named_pod
-from kubectl_safedebug.kube.paths import api_path, resource_path
 from kubectl_safedebug.kube.suggested_commands import command_line, debug_line
-from kubectl_safedebug.launch.chosen_pod import ChosenPod
+from kubectl_safedebug.launch.chosen_pod import ChosenPod, read_named_pod
 from kubectl_safedebug.model.events import Caution, Fact, Notify
 from kubectl_safedebug.model.outcome import Finding
 from kubectl_safedebug.model.pod import Json, Pod

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import ConnectionLost, UsageError
 from kubectl_safedebug.base.process import Sink
 from kubectl_safedebug.local import stdio, terminal

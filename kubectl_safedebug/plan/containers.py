@@ -7,11 +7,9 @@ from dataclasses import dataclass, replace
 from kubectl_safedebug.keeper.marks import KEEPER_COMMAND, PREFIX, Marks, literal, whole_seconds
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.pod import Json, Pod, without
-from kubectl_safedebug.model.request import DEFAULT_IMAGE, Request
-from kubectl_safedebug.model.sidecar import Sidecar
-from kubectl_safedebug.plan import variables
-from kubectl_safedebug.plan.limits.budget import ContainerBudget
-from kubectl_safedebug.plan.sharing import Shared
+from kubectl_safedebug.model.request import DEFAULT_IMAGE, Request, Sidecar
+from kubectl_safedebug.plan.budget import ContainerBudget
+from kubectl_safedebug.plan.environment import Shared, check_for_keeper, in_spec
 
 
 @dataclass(frozen=True)
@@ -72,8 +70,8 @@ def _debug(setting: Setting, existing: Json) -> PlannedContainer:
     name = request.container or f"debug-{setting.session}"
     image = request.image or existing.get("image") or request.default_image or DEFAULT_IMAGE
     spec = _common(setting, existing | {"name": name, "image": image}, marks)
-    variables.check_for_keeper(request)
-    exposed = variables.in_spec(request, existing)
+    check_for_keeper(request)
+    exposed = in_spec(request, existing)
     # An image's own LD_PRELOAD may keep the keeper from starting, and only the spec can take it away.
     blank = {"LD_PRELOAD": ""} if "LD_PRELOAD" in request.env else {}
     given = [{"name": key, "value": literal(value)} for key, value in (blank | exposed).items()]

@@ -12,15 +12,12 @@ from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.containers import PlannedContainer, Setting, planned_containers
 from kubectl_safedebug.plan.created import new_pods
+from kubectl_safedebug.plan.environment import Shared, exposure_warning, share
 from kubectl_safedebug.plan.identity import scout, security
-from kubectl_safedebug.plan.identity.access import sure_obstacle
 from kubectl_safedebug.plan.identity.candidates import auto_candidates
-from kubectl_safedebug.plan.identity.mesh import bypass_warning
 from kubectl_safedebug.plan.identity.security import TARGET, Privilege, capable_roots, with_capabilities
-from kubectl_safedebug.plan.identity.user import User, runs_as
-from kubectl_safedebug.plan.sharing import Shared, share
+from kubectl_safedebug.plan.identity.user import User, bypass_warning, runs_as, sure_obstacle
 from kubectl_safedebug.plan.target import choose_target, is_windows
-from kubectl_safedebug.plan.variables import exposure_warning
 
 # Kubernetes' own alphabet for generated names: no vowels, so no words.
 _ALPHABET = "bcdfghjklmnpqrstvwxz2456789"

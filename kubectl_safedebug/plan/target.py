@@ -1,12 +1,14 @@
-"""Whether a pod can take an ephemeral container now, and whose processes that container should see."""
+"""Whether a pod can take an ephemeral container now, whose processes that should see, and what --when can wait for."""
 
 from dataclasses import dataclass
 
-from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.base.errors import SafedebugError, UsageError
+from kubectl_safedebug.model.conditions import FORMS, Condition
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan.identity.mesh import proxies
+from kubectl_safedebug.plan.identity.user import proxies
+from kubectl_safedebug.plan.limits import pod_limits, within_container
 
 _STARTING = ("ContainerCreating", "PodInitializing", "")
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
@@ -139,3 +141,16 @@ def _current_init(pod: Pod) -> str | None:
 def _condition_message(pod: Pod, kind: str) -> str:
     messages = (each.get("message") for each in pod.status.get("conditions") or [] if each.get("type") == kind)
     return next((f" ({message})" for message in messages if message), "")
+
+
+def refuse_impossible(condition: Condition, pod: Pod, target: str) -> None:
+    figure, why = condition.figure, ""
+    limit = getattr(within_container(pod_limits(pod), pod, target), figure, 0)
+    if figure == "unready" and not pod.spec_of(target).get("readinessProbe"):
+        why = "has no readiness probe"
+    elif figure in ("memory", "cpu") and condition.is_share and not limit:
+        why = f"has no {figure} limit to take a share of"
+    elif limit and not condition.is_share and condition.amount >= limit:
+        why = f"has a {figure} limit of {condition.shown(limit)}"
+    if why:
+        raise UsageError(f"{condition.text} can never hold: container {target} {why}.", FORMS)

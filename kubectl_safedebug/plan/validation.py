@@ -7,18 +7,16 @@ from collections import Counter
 from collections.abc import Iterable
 
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.base.units import format_duration
+from kubectl_safedebug.base.text import format_duration
 from kubectl_safedebug.keeper.marks import PREFIX
 from kubectl_safedebug.model.conditions import parse_condition
 from kubectl_safedebug.model.needs import Needs
-from kubectl_safedebug.model.option_table import KEYWORDS
 from kubectl_safedebug.model.references import is_object_name
-from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.model.sidecar import Sidecar
+from kubectl_safedebug.model.request import KEYWORDS, Request, Sidecar
+from kubectl_safedebug.plan.budget import check_budget_options
+from kubectl_safedebug.plan.environment import parse_mount
 from kubectl_safedebug.plan.identity.security import check_capabilities, parse_run_as
 from kubectl_safedebug.plan.images import is_image_name
-from kubectl_safedebug.plan.limits.budget import check_budget_options
-from kubectl_safedebug.plan.sharing import parse_mount
 
 SHORTEST_LEASE = 2
 LONGEST_TIME = 365 * 86400

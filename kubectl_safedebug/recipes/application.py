@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.concurrency import Cancellation, Deadline
 from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded
 from kubectl_safedebug.base.process import STDOUT, Process
-from kubectl_safedebug.base.text import last_lines, size
-from kubectl_safedebug.base.units import MI, format_duration
+from kubectl_safedebug.base.text import MI, format_duration, last_lines, size
 from kubectl_safedebug.model.outcome import Finding
 from kubectl_safedebug.recipes.place import LONGEST_OUTAGE, Containers, Shell
 from kubectl_safedebug.recipes.saving import Saving

@@ -10,9 +10,8 @@ from typing import Any
 from urllib.parse import quote
 
 from kubectl_safedebug.base.errors import as_ours
-from kubectl_safedebug.base.text import counted, printable, size
-from kubectl_safedebug.base.units import timestamp
-from kubectl_safedebug.documents.recipes import SHIPPED
+from kubectl_safedebug.base.text import counted, printable, size, timestamp
+from kubectl_safedebug.documents.presets import SHIPPED
 from kubectl_safedebug.model.conditions import parse_condition
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.outcome import CollectedFile, Outcome, Trigger

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 
 import pexpect
 
-from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.nodes import QUOTE_IT, Node
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.process import Process
-from kubectl_safedebug.base.units import format_duration
+from kubectl_safedebug.base.text import format_duration
+from kubectl_safedebug.base.yaml_loader import QUOTE_IT, Node
 from kubectl_safedebug.scripting.keys import TIMEOUT, Item, Key, read_pattern
-from kubectl_safedebug.scripting.patterns import Pattern
 from kubectl_safedebug.scripting.spawn import Spawn
+from kubectl_safedebug.scripting.step_output import Pattern
 
 _VARIABLE = "^[A-Za-z_][A-Za-z0-9_]*$"
 EXPECT_TIMEOUT = 30

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any, NamedTuple, Self, get_type_hints
 
-from kubectl_safedebug.base.nodes import QUOTE_IT, Node
-from kubectl_safedebug.base.text import suggestion
-from kubectl_safedebug.base.units import parse_duration
+from kubectl_safedebug.base.text import parse_duration, suggestion
+from kubectl_safedebug.base.yaml_loader import QUOTE_IT, Node
 from kubectl_safedebug.model.pod import Json
 from kubectl_safedebug.plan.validation import LONGEST_TIME
-from kubectl_safedebug.scripting.patterns import Pattern
+from kubectl_safedebug.scripting.step_output import Pattern
 
 LONGEST_COMMAND = 32 * 1024
 """The limit is in bytes, since a command travels in a URL."""

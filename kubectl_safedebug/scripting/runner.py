@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
 from kubectl_safedebug.base.process import STDERR, STDOUT, Sink
 from kubectl_safedebug.model.events import Notify, StepProgress

@@ -7,20 +7,19 @@ from types import MappingProxyType
 from typing import Annotated, NamedTuple
 
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.base.nodes import Node
 from kubectl_safedebug.base.text import suggestion
+from kubectl_safedebug.base.yaml_loader import Node
 from kubectl_safedebug.documents.option_values import NOT_IN_SCRIPTS, read_options
 from kubectl_safedebug.documents.parsing import check_version, load_document
 from kubectl_safedebug.model.needs import Identity
 from kubectl_safedebug.model.option import Values
-from kubectl_safedebug.model.option_table import OPTIONS
-from kubectl_safedebug.model.request import DEFAULT_IMAGE
+from kubectl_safedebug.model.request import DEFAULT_IMAGE, OPTIONS
 from kubectl_safedebug.plan.validation import check_text
 from kubectl_safedebug.recipes.place import Shell
 from kubectl_safedebug.recipes.saving import FROM_PARAM
 from kubectl_safedebug.recipes.target.tools import LIBRARIES
 from kubectl_safedebug.scripting.keys import Item, Key, choice, read_pattern
-from kubectl_safedebug.scripting.patterns import Pattern
+from kubectl_safedebug.scripting.step_output import Pattern
 from kubectl_safedebug.scripting.steps import Step
 
 NAME = "^[A-Za-z][A-Za-z0-9_-]{0,62}$"

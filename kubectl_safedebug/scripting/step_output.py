@@ -1,15 +1,22 @@
-"""A step's output: masked, shown, and searched."""
+"""A step's output: masked, shown, and searched.
+
+With `re`, a script's pattern that backtracks badly would freeze every thread, Ctrl-C included.
+"""
 
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
+import regex
+
+from kubectl_safedebug.base.errors import DeadlineExceeded
 from kubectl_safedebug.base.process import STDERR, STDOUT, Sink
-from kubectl_safedebug.base.text import last_lines
+from kubectl_safedebug.base.text import format_duration, last_lines
 from kubectl_safedebug.model.outcome import Finding
-from kubectl_safedebug.scripting.patterns import Pattern
 
+LONGEST_SEARCH = 10.0
 MASK = b"********"
 
 _SHORTEST_FRAGMENT = 4
@@ -17,6 +24,36 @@ MATCH_WINDOW = 1 << 20
 
 _KEPT_OUTPUT = 4096
 _MOST_FINDINGS = 100
+
+
+class Pattern:
+    """Has the part of `re.Pattern` that pexpect uses. `^` and `$` match at each line."""
+
+    def __init__(self, pattern: str) -> None:
+        """Raises ValueError."""
+        self.pattern = pattern
+        # Compiling writes such a repeat out, and would run out of memory on a large one.
+        if regex.search(r"(?<!\\)\{[1-9][0-9]{4,}[,}]", pattern):
+            raise ValueError("a repeat count must be below 10000")
+        try:
+            self._compiled = regex.compile(pattern, regex.MULTILINE)
+        except (regex.error, RecursionError, OverflowError) as error:
+            raise ValueError(str(error)) from None
+
+    def search(self, text: str, start: int = 0) -> Any:
+        return self._in_time(self._compiled.search, text, start)
+
+    def matches_whole(self, text: str) -> bool:
+        return bool(self._in_time(self._compiled.fullmatch, text, 0))
+
+    def _in_time(self, find: Callable[..., Any], text: str, start: int) -> Any:
+        try:
+            return find(text, start, concurrent=True, timeout=LONGEST_SEARCH)
+        except TimeoutError:
+            raise DeadlineExceeded(
+                f"The search for /{self.pattern}/ did not end within {format_duration(LONGEST_SEARCH)}.",
+                "Simplify it. A pattern needs no `.*` at its start or end, and a repeat inside a repeat is slow.",
+            ) from None
 
 
 class Masker:

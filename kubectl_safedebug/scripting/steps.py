@@ -8,29 +8,26 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Annotated, NamedTuple
 
-from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.concurrency import Cancellation, Deadline
 from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded, SafedebugError, UsageError
-from kubectl_safedebug.base.nodes import Node
 from kubectl_safedebug.base.process import INTERRUPT_SECONDS, STDOUT, Executor, Process, Sink, pass_on_ctrl_c
-from kubectl_safedebug.base.text import printable
-from kubectl_safedebug.base.units import format_duration
+from kubectl_safedebug.base.text import format_duration, printable
+from kubectl_safedebug.base.yaml_loader import Node
 from kubectl_safedebug.model.needs import ANY_RUNTIME, TO_STDOUT, Identity, StepNeeds
-from kubectl_safedebug.plan.status import kubelet
 from kubectl_safedebug.plan.status.application import End
-from kubectl_safedebug.recipes.answers import questions
+from kubectl_safedebug.plan.status.failures import STATUS_LAG
+from kubectl_safedebug.recipes import questions
 from kubectl_safedebug.recipes.application import Application
 from kubectl_safedebug.recipes.place import LONGEST_OUTAGE, Containers, Shell, ask
 from kubectl_safedebug.recipes.runtimes.processes import Choice
 from kubectl_safedebug.recipes.runtimes.table import RUNTIMES
-from kubectl_safedebug.recipes.saved_files import FORMATS
-from kubectl_safedebug.recipes.saving import FINISHING_A_FILE, FROM_PARAM, NAME_FIX, Saving, is_file_name
+from kubectl_safedebug.recipes.saving import FINISHING_A_FILE, FORMATS, FROM_PARAM, NAME_FIX, Saving, is_file_name
 from kubectl_safedebug.recipes.target.logs import LAST_LOG, LogSince, explain_end
 from kubectl_safedebug.recipes.target.pause import BEAT_SECONDS, Watchdog, taking_turns, weigh
 from kubectl_safedebug.recipes.target.tools import TOOL_NAME, with_libraries, with_tools
 from kubectl_safedebug.scripting.dialog import Expect, SendEnv, Turn, converse, read_turns
 from kubectl_safedebug.scripting.keys import EXIT, IN, TIMEOUT, Item, Key, choice, flag, read_line, read_pattern
-from kubectl_safedebug.scripting.patterns import Pattern
-from kubectl_safedebug.scripting.step_output import PatternSearch, StepOutput
+from kubectl_safedebug.scripting.step_output import Pattern, PatternSearch, StepOutput
 
 _TOOL = {"type": "string", "pattern": TOOL_NAME}
 _LONGEST_NAME = 70
@@ -410,10 +407,10 @@ def _until_the_end(
     except Cancelled:
         raise
     except SafedebugError:
-        if end := containers.target_end(deadline.within(kubelet.STATUS_LAG)):
+        if end := containers.target_end(deadline.within(STATUS_LAG)):
             return Verdict(), end
         raise
-    end = containers.target_end(deadline.within(kubelet.STATUS_LAG if verdict.problem else 0))
+    end = containers.target_end(deadline.within(STATUS_LAG if verdict.problem else 0))
     return (Verdict(), end) if end else (verdict, None)
 
 

@@ -35,7 +35,7 @@ def check_locally(request: Request) -> None:
         )
     check_request(request)
     for pattern in filter(None, (parse_condition(each).pattern for each in request.when)):
-        from kubectl_safedebug.scripting.patterns import Pattern
+        from kubectl_safedebug.scripting.step_output import Pattern
 
         try:
             Pattern(pattern)

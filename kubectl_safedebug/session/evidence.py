@@ -12,19 +12,16 @@ from pathlib import Path
 import yaml
 
 from kubectl_safedebug import __version__
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, DeadlineExceeded, SafedebugError
 from kubectl_safedebug.base.spool import json_pieces
-from kubectl_safedebug.base.text import counted
-from kubectl_safedebug.base.units import timestamp
+from kubectl_safedebug.base.text import counted, timestamp
 from kubectl_safedebug.containers.resources import Resources
 from kubectl_safedebug.keeper.marks import read_marks
 from kubectl_safedebug.kube import pods
-from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.client import Client, RetryPauses, resource_path
 from kubectl_safedebug.kube.errors import ApiError
-from kubectl_safedebug.kube.http.retry import RetryPauses
-from kubectl_safedebug.kube.paths import resource_path
-from kubectl_safedebug.kube.whoami import login_name, user_name
+from kubectl_safedebug.kube.reviews import login_name, user_name
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
 from kubectl_safedebug.model.events import Caution, Fact, ignore
 from kubectl_safedebug.model.outcome import CollectedFile
@@ -36,7 +33,7 @@ from kubectl_safedebug.session.files import Files
 from kubectl_safedebug.transfer.download.destination import write_failure
 from kubectl_safedebug.transfer.download.listing import Entry
 from kubectl_safedebug.transfer.download.local_tree import LocalTree
-from kubectl_safedebug.transfer.progress import Progress
+from kubectl_safedebug.transfer.remote import Progress
 
 _SHORTEST_TIME = 60
 """For all logs of a pod. A short --timeout is meant for the start."""

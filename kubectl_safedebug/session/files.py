@@ -5,8 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from kubectl_safedebug.base.cleanup import Cleanup
-from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.concurrency import Cancellation, Cleanup, Deadline
 from kubectl_safedebug.base.errors import NotCollectable, SafedebugError
 from kubectl_safedebug.base.spool import Spool
 from kubectl_safedebug.base.text import some_of
@@ -90,7 +89,7 @@ class Files:
         on_file: Callable[[CollectedFile], object] | None = None,
     ) -> None:
         from kubectl_safedebug.transfer.download.collect import collect
-        from kubectl_safedebug.transfer.download.compression import Compression
+        from kubectl_safedebug.transfer.download.fetcher import Compression
 
         def record(file: CollectedFile) -> None:
             self.collected.append(file)

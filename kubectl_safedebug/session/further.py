@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError
 from kubectl_safedebug.containers.live_container import LiveContainer
 from kubectl_safedebug.containers.resources import Resources
@@ -11,7 +11,7 @@ from kubectl_safedebug.launch.chosen_pod import ChosenPod
 from kubectl_safedebug.launch.in_order import launch
 from kubectl_safedebug.model.events import Caution, Hooks, Notice
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan.variables import for_keeper
+from kubectl_safedebug.plan.environment import for_keeper
 from kubectl_safedebug.recipes.place import ask
 from kubectl_safedebug.session import teardown
 

@@ -4,20 +4,20 @@ import threading
 from collections.abc import Sequence
 from contextlib import closing
 
-from kubectl_safedebug.base.deadline import Deadline, backoff
+from kubectl_safedebug.base.concurrency import Deadline, backoff
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError, UsageError
 from kubectl_safedebug.base.process import Process
 from kubectl_safedebug.base.text import last_lines
 from kubectl_safedebug.containers.live_container import ATTEMPT_SECONDS, FAILED_EXECS, LiveContainer, may_pass
 from kubectl_safedebug.containers.resources import Resources
-from kubectl_safedebug.keeper.framing import Entry, watchdog
+from kubectl_safedebug.keeper.commands import Entry, watchdog
 from kubectl_safedebug.kube.client import Client
 from kubectl_safedebug.kube.streams.handshake import StreamRequest
 from kubectl_safedebug.kube.streams.opening import open_stream
 from kubectl_safedebug.model.events import Fact, Hooks
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan.identity.access import may_have_dropped_root
-from kubectl_safedebug.plan.status import kubelet
+from kubectl_safedebug.plan.identity.user import may_have_dropped_root
+from kubectl_safedebug.plan.status.failures import is_unreachable, node_advice
 from kubectl_safedebug.session.further import FurtherContainers
 
 _WATCHING = b"watching\n"
@@ -131,8 +131,8 @@ def _start_watchdog(client: Client, debug: LiveContainer, entry: Entry, deadline
                 return
         words = last_lines(said, 2) or stream.failure
     if "permission denied" not in words.lower():
-        if kubelet.is_unreachable(words):
-            raise ConnectionLost(f"Exec failed: {words}", kubelet.node_advice(pod))
+        if is_unreachable(words):
+            raise ConnectionLost(f"Exec failed: {words}", node_advice(pod))
         kind = SafedebugError if said else _NotStarted
         raise _failure(entry.container, f"our shell did not start there: {words}", "Try another debug image.", kind)
     raise _failure(

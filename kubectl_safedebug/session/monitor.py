@@ -5,11 +5,9 @@ import threading
 import time
 from functools import partial
 
-from kubectl_safedebug.base.background import in_background
-from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.concurrency import Cancellation, Deadline, in_background
 from kubectl_safedebug.base.errors import DeadlineExceeded
-from kubectl_safedebug.base.text import last_lines
-from kubectl_safedebug.base.units import format_duration
+from kubectl_safedebug.base.text import format_duration, last_lines
 from kubectl_safedebug.containers.keeper_link import EXITED, KeeperLink
 from kubectl_safedebug.containers.live_container import (
     BEGUN,

@@ -10,11 +10,10 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Any, Self
 
-from kubectl_safedebug.base.background import in_background
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline, in_background
 from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded, SafedebugError, UsageError
 from kubectl_safedebug.base.process import STDERR, STDOUT, Process, pass_on_ctrl_c
-from kubectl_safedebug.base.units import format_duration
+from kubectl_safedebug.base.text import format_duration
 
 _GLANCE = 0.02
 

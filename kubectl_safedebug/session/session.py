@@ -9,36 +9,33 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
-from kubectl_safedebug.base.cleanup import Cleanup
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Cleanup, Deadline
 from kubectl_safedebug.base.errors import Cancelled, NotCollectable, SafedebugError, UsageError
 from kubectl_safedebug.base.process import STDOUT, Process, Sink
 from kubectl_safedebug.containers.live_container import LiveContainer, UserCommands
 from kubectl_safedebug.containers.resources import Resources
-from kubectl_safedebug.keeper.shell import shell_command
+from kubectl_safedebug.keeper.commands import shell_command
 from kubectl_safedebug.kube.suggested_commands import debug_line
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
 from kubectl_safedebug.launch.in_order import launch
-from kubectl_safedebug.launch.prepare import prepare
-from kubectl_safedebug.launch.rejoin import rejoin
+from kubectl_safedebug.launch.prepare import prepare, rejoin
 from kubectl_safedebug.model.events import Caution, Fact, Hooks, ignore
 from kubectl_safedebug.model.needs import TO_STDOUT, Needs
 from kubectl_safedebug.model.option import as_seconds, as_text, checked, instance_of, list_of
 from kubectl_safedebug.model.outcome import CollectedFile, HostResult, Outcome, Result, StepResult
-from kubectl_safedebug.model.request import Request, as_params
-from kubectl_safedebug.model.sidecar import Sidecar
-from kubectl_safedebug.plan.limits.pauses import least_pause
+from kubectl_safedebug.model.request import Request, Sidecar, as_params
+from kubectl_safedebug.plan.environment import for_keeper
+from kubectl_safedebug.plan.limits import least_pause
 from kubectl_safedebug.plan.status.target_view import greeting
 from kubectl_safedebug.plan.validation import check_text
-from kubectl_safedebug.plan.variables import for_keeper
 from kubectl_safedebug.session import teardown
-from kubectl_safedebug.session.application import Review
 from kubectl_safedebug.session.checks import check_locally
 from kubectl_safedebug.session.files import Files
 from kubectl_safedebug.session.further import FurtherContainers, requests_of_steps
 from kubectl_safedebug.session.in_target import InTarget
 from kubectl_safedebug.session.monitor import Monitor
 from kubectl_safedebug.session.running_command import CommandTimeout, RunningCommand, limited_to
+from kubectl_safedebug.session.teardown import Review
 
 if TYPE_CHECKING:
     from kubectl_safedebug.scripting.spawn import Spawn

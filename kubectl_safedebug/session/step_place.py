@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 
-from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.concurrency import Cancellation, Deadline
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, PodGone
 from kubectl_safedebug.base.process import Executor
 from kubectl_safedebug.containers.live_container import UserCommands
@@ -18,7 +18,7 @@ from kubectl_safedebug.model.events import Event, Hooks
 from kubectl_safedebug.model.needs import Identity
 from kubectl_safedebug.model.outcome import CollectedFile, Finding
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan.limits.budget import LEAST, SHARE_OF_FREE
+from kubectl_safedebug.plan.budget import LEAST, SHARE_OF_FREE
 from kubectl_safedebug.plan.status.application import End, ends
 from kubectl_safedebug.plan.status.health import health_findings, worst_container
 from kubectl_safedebug.plan.status.target_view import why_unreadable

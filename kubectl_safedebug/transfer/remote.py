@@ -1,16 +1,15 @@
-"""Running one of our shell programs in a container: its output as a stream of bytes, and trying again after a cut."""
+"""Running one of our shell programs in a container: its output as bytes, its progress, and another try after a cut."""
 
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from typing import TypeVar
 
-from kubectl_safedebug.base.deadline import Deadline, backoff
+from kubectl_safedebug.base.concurrency import Deadline, backoff
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, NotCollectable, SafedebugError
-from kubectl_safedebug.base.process import STDOUT, Executor, Process
-from kubectl_safedebug.base.programs import load_program
+from kubectl_safedebug.base.process import STDOUT, Executor, Process, load_program
 from kubectl_safedebug.base.text import last_lines
-from kubectl_safedebug.model.events import Notice, Notify, ignore
+from kubectl_safedebug.model.events import Notice, Notify, TransferProgress, ignore
 
 STALL_SECONDS = 45.0
 """A stream that moves no byte for this long counts as cut."""
@@ -20,6 +19,7 @@ _LONGEST_RECORD = 1 << 20
 T = TypeVar("T")
 FOR_COLLECTING = ("cat", "dd", "find", "readlink", "stat", "tar", "xargs")
 FOR_PUSHING = ("mkdir", "mv", "rm", "tar", "xargs")
+_INTERVAL = 0.1
 
 
 def shell(program: str, *arguments: str) -> list[str]:
@@ -212,3 +212,27 @@ def check_tools(
             f"The image of {place.name} lacks {', '.join(missing)}, which copying files needs.",
             "Use an image that has them, such as busybox.",
         )
+
+
+class Progress:
+    def __init__(self, label: str, total: int, notify: Notify) -> None:
+        self.done = 0
+        self._label = label
+        self._total = total
+        self._notify = notify
+        self._due = 0.0
+        self._furthest = 0
+
+    def advance(self, count: int) -> None:
+        self.done += count
+        self._furthest = max(self._furthest, self.done)
+        if (now := time.monotonic()) >= self._due:
+            self._due = now + _INTERVAL
+            self._notify(TransferProgress(self._label, self.done, max(self._total, self.done)))
+
+    def finish(self, *, whole: bool) -> None:
+        """Takes the bar down, if there is one. After a failure `total` is None."""
+        if whole:
+            self._notify(TransferProgress(self._label, self.done, self.done, finished=True))
+        elif self._due:
+            self._notify(TransferProgress(self._label, self._furthest, None, finished=True))

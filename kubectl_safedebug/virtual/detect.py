@@ -1,19 +1,22 @@
-"""Which kind of cluster runs this pod. Any one sign may be hidden, and none needs more than a tenant's permissions."""
+"""Which kind of cluster runs this pod. Any one sign may be hidden, and none needs more than a tenant's permissions.
+
+A vcluster passes log requests on to its host, so a tenant can put two questions to the host pod.
+"""
 
 import hashlib
+import re
+import threading
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar
 
-from kubectl_safedebug.base.background import in_background
-from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.base.concurrency import Deadline, in_background
+from kubectl_safedebug.base.errors import SafedebugError, unless_it_fails
+from kubectl_safedebug.kube import pods
+from kubectl_safedebug.kube.client import Client, connect, resource_path
 from kubectl_safedebug.kube.errors import ApiError
-from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.model.pod import Json, Pod
-from kubectl_safedebug.virtual.cache import Cache
-from kubectl_safedebug.virtual.log_probe import answering_pod
+from kubectl_safedebug.model.request import Cluster
 
 NODE_DOMAIN = ".nodes.vcluster.com"
 System = Literal["ordinary", "private-nodes", "unknown", "vcluster", "k3k", "virtual-kubelet", "liqo", "virtualcluster"]
@@ -30,6 +33,34 @@ TITLES: dict[System, str] = {
     "liqo": "a remote cluster, through Liqo",
     "virtualcluster": "a VirtualCluster",
 }
+_NO_SUCH_CONTAINER = "safedebug-probe-no-such-container"
+_NOT_VALID = re.compile(r"container \S+ is not valid for pod ([a-z0-9.-]+)")
+
+
+@dataclass
+class Cache:
+    """What one client has found out, so that a request for many pods does not ask again for each."""
+
+    keeps_names: bool = False
+    """A log request was answered under the pod's own name."""
+    nodes: dict[str, Json] = field(default_factory=dict)
+    nodes_forbidden: bool = False
+    dead_ends: dict[str, str] = field(default_factory=dict)
+    """Guessed host contexts that did not answer, and why."""
+    hosts: dict[Cluster, Client] = field(default_factory=dict)
+
+
+_LOCK = threading.RLock()
+
+
+def host_client(client: Client, host: Cluster, *, interactive: bool) -> Client:
+    """One connection and one login for all pods of `client`, closed along with it."""
+    with _LOCK:
+        hosts = client.learned(Cache).hosts
+        if host not in hosts:
+            # No callback: a host's warnings could quote the host pod, token and all.
+            hosts[host] = client.cleanup.enter_context(connect(host, interactive=interactive))
+        return hosts[host]
 
 
 @dataclass(frozen=True)
@@ -218,4 +249,32 @@ def _quietly(ask: Callable[[], _Answer], tries: int, deadline: Deadline) -> _Ans
         except SafedebugError as error:
             if isinstance(error, ApiError) and error.status < 429:
                 break
+    return None
+
+
+def answering_pod(client: Client, pod: Pod, deadline: Deadline) -> str | None:
+    """The name of the pod that really serves this pod's logs. Raises if the request itself failed."""
+    try:
+        pods.read_log(client, pod, _NO_SUCH_CONTAINER, deadline, retry=False, limitBytes="1")
+    except ApiError as error:
+        if found := _NOT_VALID.search(error.server_message):
+            return found[1]
+        if error.status == 404 and error.details.get("kind") == "pods":
+            return error.details.get("name") or None
+        raise
+    return None
+
+
+def is_on_host(client: Client, pod: Pod, container: str, deadline: Deadline) -> bool | None:
+    """Whether the host pod has the container. None if the answer proves nothing, such as when logs are forbidden."""
+    with unless_it_fails():
+        try:
+            pods.read_log(client, pod, container, deadline.within(_PATIENCE), retry=False, limitBytes="1")
+            return True
+        except ApiError as error:
+            if _NOT_VALID.search(error.server_message):
+                return False
+            # The kubelet's words for a container that it knows, but that has no log yet.
+            if error.status == 400 and f'container "{container}" in pod' in error.server_message:
+                return True
     return None

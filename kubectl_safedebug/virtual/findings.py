@@ -5,8 +5,8 @@ from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.plans import Plan
 from kubectl_safedebug.virtual.access import Access, was_named
+from kubectl_safedebug.virtual.compare import excess
 from kubectl_safedebug.virtual.detect import TITLES, Kind
-from kubectl_safedebug.virtual.privilege import excess
 
 _NAME_THE_HOST = "Name the host with --host-context, --host-kubeconfig and --host-namespace."
 _CAREFUL = "`auto` asks for no more privilege than the target has"

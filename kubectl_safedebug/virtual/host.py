@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import AdmissionRefused, Cancelled, DeadlineExceeded, SafedebugError
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.kube.client import Client
@@ -16,14 +16,19 @@ from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.containers import PlannedContainer
 from kubectl_safedebug.plan.plans import Plan
-from kubectl_safedebug.virtual.access import Access, patience, reach_host, was_named
-from kubectl_safedebug.virtual.backlog import Undelivered, judge, undelivered
-from kubectl_safedebug.virtual.compare import differences, dropped_target
-from kubectl_safedebug.virtual.delivery import GIVE_UP_AFTER, Witness
+from kubectl_safedebug.virtual.access import (
+    K3K_LABEL,
+    Access,
+    HostRefusal,
+    HostTrouble,
+    patience,
+    reach_host,
+    was_named,
+)
+from kubectl_safedebug.virtual.compare import differences, dropped_target, excess
+from kubectl_safedebug.virtual.delivery import GIVE_UP_AFTER, Undelivered, Witness, judge, undelivered
 from kubectl_safedebug.virtual.detect import Kind, detect
 from kubectl_safedebug.virtual.findings import host_findings, kind_finding, plan_risks
-from kubectl_safedebug.virtual.host_pod import K3K_LABEL, HostRefusal, HostTrouble
-from kubectl_safedebug.virtual.privilege import excess
 
 _WORST_FIRST: tuple[HostState, ...] = ("missing", "changed", "unknown", "delivered", "verified")
 _OVERDUE = 2.0

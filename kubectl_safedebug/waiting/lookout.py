@@ -1,5 +1,9 @@
-"""Following one run of the target: its figures by a command in the pod, its readiness by a watch, and its log."""
+"""Following one run of the target: its figures by a command in the pod, its readiness by a watch, and its log.
 
+A namespace is followed too, so that a wait can take up its workload's new pods.
+"""
+
+import json
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,30 +12,30 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from kubectl_safedebug.base.background import in_background
-from kubectl_safedebug.base.deadline import Cancellation, Deadline, backoff
+from kubectl_safedebug.base.concurrency import Cancellation, Deadline, backoff, in_background
 from kubectl_safedebug.base.errors import ConnectionLost, SafedebugError
-from kubectl_safedebug.base.process import STDOUT
-from kubectl_safedebug.base.programs import load_program
-from kubectl_safedebug.base.units import timestamp
+from kubectl_safedebug.base.process import STDOUT, load_program
+from kubectl_safedebug.base.text import timestamp
 from kubectl_safedebug.kube import pods
-from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.client import Client, resource_path
 from kubectl_safedebug.kube.errors import ApiError
 from kubectl_safedebug.kube.pod_watch import PodWatch
+from kubectl_safedebug.kube.transport import Request
 from kubectl_safedebug.model.conditions import MEASURED, Condition
 from kubectl_safedebug.model.events import Change, Waiting
 from kubectl_safedebug.model.outcome import Trigger
-from kubectl_safedebug.plan.status import kubelet
+from kubectl_safedebug.plan.status.failures import STATUS_LAG
 from kubectl_safedebug.recipes.place import Containers, Shell
 from kubectl_safedebug.recipes.target.tools import with_libraries
-from kubectl_safedebug.scripting.patterns import Pattern
-from kubectl_safedebug.waiting.judge import Verdicts, judging
-from kubectl_safedebug.waiting.samples import History, Sample
+from kubectl_safedebug.scripting.step_output import Pattern
+from kubectl_safedebug.waiting.samples import History, Sample, Verdicts, judging
 
 QUIET_SECONDS = 120
 """A watch or a log that is silent for so long is opened anew."""
 _STALE_SECONDS = 8
 _LONGEST_LINE = 16384
+_ONLY_METADATA = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json"}
+_PAUSE_SECONDS = 5
 
 
 class _Held(NamedTuple):
@@ -140,7 +144,7 @@ class Lookout:
                         if (speaker := self._hear(line)) and not judge:
                             judge = speaker
                             until_the_end.push(attempt.pop_all())
-                    self._place.target_end(life.within(kubelet.STATUS_LAG))
+                    self._place.target_end(life.within(STATUS_LAG))
                     raise SafedebugError(
                         "target-unreadable", "The target's figures can no longer be read.", "Run it again."
                     )
@@ -193,3 +197,16 @@ def _line_starts(pieces: Iterable[bytes]) -> Iterator[bytes]:
     for piece in pieces:
         *lines, rest = (line[:_LONGEST_LINE] for line in (rest + piece).split(b"\n"))
         yield from lines
+
+
+def signal_newcomers(client: Client, namespace: str, news: threading.Event, deadline: Deadline) -> None:
+    """Until the deadline. Where there is no watch to be had, there may be news after each pause."""
+    query = {"watch": "true", "resourceVersion": "0", "allowWatchBookmarks": "true"}
+    request = Request("GET", resource_path("pods", namespace), query, headers=_ONLY_METADATA)
+    while not deadline.expired:
+        with suppress(ConnectionLost, ApiError, ValueError):
+            for line in client.transport.lines(request, deadline, QUIET_SECONDS):
+                if json.loads(line).get("type") == "ADDED":
+                    news.set()
+        deadline.sleep(_PAUSE_SECONDS)
+        news.set()

@@ -3,9 +3,9 @@
 import threading
 from collections.abc import Callable
 
-from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.concurrency import Cancellation, Deadline
 from kubectl_safedebug.base.errors import DeadlineExceeded
-from kubectl_safedebug.base.units import format_duration
+from kubectl_safedebug.base.text import format_duration
 from kubectl_safedebug.model.request import Request
 
 

@@ -9,9 +9,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError, UsageError
-from kubectl_safedebug.base.units import format_duration
+from kubectl_safedebug.base.text import format_duration
 from kubectl_safedebug.kube.pod_watch import PodWatch
 from kubectl_safedebug.kube.suggested_commands import debug_line
 from kubectl_safedebug.launch.chosen_pod import ChosenPod
@@ -20,12 +20,10 @@ from kubectl_safedebug.model.events import Change, Fact, Hooks, Triggered, Waiti
 from kubectl_safedebug.model.outcome import ApplicationResult, CollectedFile, Outcome, StepResult, Trigger
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan.conditions import refuse_impossible
-from kubectl_safedebug.plan.status import kubelet
 from kubectl_safedebug.plan.status.application import End, ends
-from kubectl_safedebug.plan.status.failures import pod_failure
+from kubectl_safedebug.plan.status.failures import STATUS_LAG, pod_failure
 from kubectl_safedebug.plan.status.health import is_ready
-from kubectl_safedebug.plan.target import target_name
+from kubectl_safedebug.plan.target import refuse_impossible, target_name
 from kubectl_safedebug.recipes import summary
 from kubectl_safedebug.recipes.target.logs import explain_end
 from kubectl_safedebug.session.session import Session
@@ -149,7 +147,7 @@ class Waiter:
             if isinstance(error, Cancelled | UsageError) or getattr(error, "code", "") in _REFUSALS:
                 raise
             # The target's end takes our container with it in one of many ways, and the status tells a moment later.
-            lag = Deadline.after(kubelet.STATUS_LAG if session.id else 0, self._hooks.cancellation)
+            lag = Deadline.after(STATUS_LAG if session.id else 0, self._hooks.cancellation)
             while not (end() or pod_failure(watch.latest, watch.gone)):
                 if lag.expired:
                     raise

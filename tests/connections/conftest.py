@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.kube.client import connect
 from kubectl_safedebug.model.request import Cluster
 from lab.keys import issue, write_keys

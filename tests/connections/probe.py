@@ -3,7 +3,7 @@
 import json
 import sys
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.kube.client import connect
 from kubectl_safedebug.kube.pods import read_pod

@@ -10,7 +10,7 @@ from kubernetes import config
 from kubernetes.client import ApiClient, Configuration, CoreV1Api
 
 import kubectl_safedebug as safedebug
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError, UsageError
 from kubectl_safedebug.kube.client import connect
 from kubectl_safedebug.kube.pod_watch import PodWatch

@@ -8,10 +8,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.kube.client import connect
+from kubectl_safedebug.kube.client import connect, resource_path
 from kubectl_safedebug.kube.config.kubeconfig import context_names
-from kubectl_safedebug.kube.config.proxies import choose_proxy
-from kubectl_safedebug.kube.paths import resource_path
+from kubectl_safedebug.kube.config.resolve import choose_proxy
 from kubectl_safedebug.model.request import Cluster
 from tests.connections.probe import visit
 

@@ -14,7 +14,7 @@ import pexpect
 import pytest
 import yaml
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded, SafedebugError
 from kubectl_safedebug.kube.client import connect
 from kubectl_safedebug.kube.pods import read_pod

@@ -1,6 +1,6 @@
 import pytest
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import DeadlineExceeded
 from kubectl_safedebug.kube.errors import ApiError
 from tests.support import faults

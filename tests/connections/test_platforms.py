@@ -9,7 +9,7 @@ import truststore
 
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.kube.client import connect
-from kubectl_safedebug.kube.config.files import find_program, kubectl_folder
+from kubectl_safedebug.kube.config.kubeconfig import find_program, kubectl_folder
 from kubectl_safedebug.model.request import Cluster
 
 PREFERENCE = "apiVersion: kubectl.config.k8s.io/v1beta1\nkind: Preference\n"

@@ -5,9 +5,10 @@ import threading
 
 import pytest
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, DeadlineExceeded
 from kubectl_safedebug.kube import pods
+from kubectl_safedebug.kube.reviews import is_allowed
 from kubectl_safedebug.model.events import Caution, Notice
 from kubectl_safedebug.model.pod import Pod
 from tests.support import faults
@@ -152,10 +153,10 @@ def test_a_warning_from_the_server_is_shown_once(client, cluster, make_namespace
 
 def test_a_permission_is_yes_no_or_unknown(make_client, make_user, proxy, namespace, deadline):
     user = make_client(make_user(rule("pods/exec", "get", resourceNames=["web"])))
-    assert pods.allowed(user, "get", "pods/exec", namespace, "web", deadline) is True
-    assert pods.allowed(user, "get", "pods/exec", namespace, "other", deadline) is False
+    assert is_allowed(user, "get", "pods/exec", namespace, "web", deadline) is True
+    assert is_allowed(user, "get", "pods/exec", namespace, "other", deadline) is False
     proxy.inject(faults.answer(403), "review")
-    assert pods.allowed(make_client(proxy.kubeconfig), "get", "pods", namespace, None, deadline) is None
+    assert is_allowed(make_client(proxy.kubeconfig), "get", "pods", namespace, None, deadline) is None
 
 
 def test_events_and_logs_that_may_not_be_read_are_simply_empty(make_client, make_user, shared_pod, deadline):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from bench.distance import far_away
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.kube import pods
 from tests.budget.shops import Shop
 from tests.support.pods import idler

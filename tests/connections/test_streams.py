@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import Cancelled, ConnectionLost, DeadlineExceeded, SafedebugError
 from kubectl_safedebug.keeper.program import GuardSettings, Volume, keeper_line
 from kubectl_safedebug.kube.errors import ApiError

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError
 from kubectl_safedebug.kube.pod_watch import PodWatch
 from kubectl_safedebug.model.events import Notice

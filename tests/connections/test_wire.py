@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from websocket import ABNF, frame_buffer
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded
 from kubectl_safedebug.kube.streams.framing import Spdy, WebSocket
 from kubectl_safedebug.kube.streams.stream import Stream

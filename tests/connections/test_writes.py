@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.keeper.marks import SESSION_LABEL, Marks
 from kubectl_safedebug.kube import pods
 from kubectl_safedebug.model.pod import Pod

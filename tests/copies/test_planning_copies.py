@@ -5,9 +5,9 @@ import pytest
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan.created import entrypoint, host_ports
 from kubectl_safedebug.plan.created.amendments import Amendments
-from kubectl_safedebug.plan.created.copies import copy_plans
+from kubectl_safedebug.plan.created.copies import copy_plans, host_ports, may_run_on, with_free_ports
+from kubectl_safedebug.plan.created.own_image import entrypoint_in, program_in
 
 PORT = {"ports": [{"containerPort": 80, "hostPort": 80}]}
 
@@ -53,8 +53,8 @@ def test_a_copy_never_meets_its_original_on_a_port_of_the_node(host_network, opt
     pod = original(PORT, hostNetwork=host_network)
     plan, request = planned(pod, **options)
     try:
-        plan = host_ports.with_free_ports(plan, pod, request, other_node=other_node)
-        found, words = host_ports.host_ports(plan.manifest["spec"]["containers"]), " ".join(plan.warnings)
+        plan = with_free_ports(plan, pod, request, other_node=other_node)
+        found, words = host_ports(plan.manifest["spec"]["containers"]), " ".join(plan.warnings)
     except SafedebugError as error:
         found, words = None, f"{error.message} {error.fix}"
     assert (found, said in words) == (ports, True), words
@@ -65,7 +65,7 @@ def test_a_daemon_sets_pod_and_a_node_selector_rule_other_nodes_out():
     tie = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]}]}
     tied = original(affinity={"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": tie}})
     pods = (original(), original(nodeSelector={"pool": "a"}), original(nodeSelector={"pool": "b"}), tied)
-    assert [host_ports.may_run_on(each, node) for each in pods] == [True, True, False, False]
+    assert [may_run_on(each, node) for each in pods] == [True, True, False, False]
 
 
 @pytest.mark.parametrize(
@@ -129,10 +129,10 @@ def test_a_sidecar_that_is_injected_again_under_a_new_name_is_left_out():
     ],
 )
 def test_the_program_is_read_from_a_runtimes_error(message, program):
-    assert entrypoint.program_in(message) == program
+    assert program_in(message) == program
 
 
 def test_a_report_that_was_cut_is_not_taken_for_the_entrypoint():
-    assert entrypoint.entrypoint_in("sh", "-c\x1f\x1fa\nb\x1fsafedebug-end\x1f") == ["sh", "-c", "", "a\nb"]
-    assert entrypoint.entrypoint_in("sh", "-c\x1fa") is None
-    assert entrypoint.entrypoint_in("sh", ("x" * 5000 + "\x1fsafedebug-end\x1f")[-4096:]) is None
+    assert entrypoint_in("sh", "-c\x1f\x1fa\nb\x1fsafedebug-end\x1f") == ["sh", "-c", "", "a\nb"]
+    assert entrypoint_in("sh", "-c\x1fa") is None
+    assert entrypoint_in("sh", ("x" * 5000 + "\x1fsafedebug-end\x1f")[-4096:]) is None

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from kubectl_safedebug.base.units import timestamp
+from kubectl_safedebug.base.text import timestamp
 from tests.support import faults
 from tests.support.pods import LivePod
 from tests.support.proxy import response

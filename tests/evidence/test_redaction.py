@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 
-from kubectl_safedebug.documents.recipes import SHIPPED
+from kubectl_safedebug.documents.presets import SHIPPED
 from kubectl_safedebug.plan.harmless import harmless_command, harmless_message, redacted
 from lab.settings import Lab
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kubectl_safedebug.base.deadline import Cancellation
+from kubectl_safedebug.base.concurrency import Cancellation
 from kubectl_safedebug.model.events import Caution
 from kubectl_safedebug.transfer.download.collect import collect
 from lab.settings import Lab

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from kubectl_safedebug.base.deadline import Cancellation
+from kubectl_safedebug.base.concurrency import Cancellation
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError, UsageError
 from kubectl_safedebug.transfer import remote as streams
 from kubectl_safedebug.transfer.download.destination import KEPT_FREE, check_destination

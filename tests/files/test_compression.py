@@ -7,7 +7,7 @@ import pytest
 
 from bench.log_text import log_text
 from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.transfer.download.compression import Compression
+from kubectl_safedebug.transfer.download.fetcher import Compression
 from kubectl_safedebug.transfer.remote import Restart
 from tests.files.trees import many, noise, plant, tree
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.concurrency import Cancellation, Deadline
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError, UsageError
 from kubectl_safedebug.transfer.remote import check_tools
 from kubectl_safedebug.transfer.specs import parse_push

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.concurrency import Cancellation, Deadline
 from kubectl_safedebug.base.errors import Cancelled, UsageError
 from kubectl_safedebug.transfer.specs import parse_push
 from kubectl_safedebug.transfer.upload.push import push

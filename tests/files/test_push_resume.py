@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kubectl_safedebug.base.deadline import Cancellation
+from kubectl_safedebug.base.concurrency import Cancellation
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError
 from kubectl_safedebug.transfer.specs import parse_push
 from kubectl_safedebug.transfer.upload.push import push

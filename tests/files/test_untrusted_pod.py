@@ -15,7 +15,7 @@ from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.model.events import ignore
 from kubectl_safedebug.transfer.download.listing import Entry
 from kubectl_safedebug.transfer.download.local_tree import LocalTree, local_name
-from kubectl_safedebug.transfer.progress import Progress
+from kubectl_safedebug.transfer.remote import Progress
 from tests.files.trees import files_in, many, noise, plant, tree
 
 FILES = many(12)

@@ -3,7 +3,7 @@
 import pytest
 
 from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.launch.checks.admission import openshift_findings
+from kubectl_safedebug.launch.admission import openshift_findings
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.identity.scout import read_report, scouted

@@ -2,10 +2,9 @@
 
 import pytest
 
+from kubectl_safedebug.launch.references import required_objects, unusable
 from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.plan.policy import refusals
-from kubectl_safedebug.plan.policy.references import required_objects, unusable
-from kubectl_safedebug.plan.policy.refusals import demands_in, meeting
+from kubectl_safedebug.plan.policy import demands_in, explain, meeting, rules_out
 from tests.identity.test_candidates import plans, pod_of
 
 WEBHOOK = 'admission webhook "registry-police.example.com" denied the request: '
@@ -34,7 +33,7 @@ POD_SECURITY = 'pods "web" is forbidden: violates PodSecurity "{}:latest": {}'
 def test_the_fix_goes_by_what_the_policy_objects_to(words, expected):
     pod = pod_of(ephemeralContainers=[{"name": "older"}, {"name": "web"}])
     pod.metadata["uid"] = "1"
-    said = refusals.explain(words, pod, plans(pod)[-1])
+    said = explain(words, pod, plans(pod)[-1])
     assert expected in " ".join(said) if expected else said is None
 
 
@@ -44,7 +43,7 @@ def test_the_fix_goes_by_what_the_policy_objects_to(words, expected):
 )
 def test_pod_security_is_settled_by_the_second_dry_run(level, next_up):
     words, pod = POD_SECURITY.format(level, "capabilities"), pod_of()
-    assert next(each.profile for each in plans(pod) if not refusals.rules_out(words, pod, each)) == next_up
+    assert next(each.profile for each in plans(pod) if not rules_out(words, pod, each)) == next_up
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,7 @@
 import pytest
 
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.documents.custom import load_custom
-from kubectl_safedebug.documents.manifests import load_manifest_targets
+from kubectl_safedebug.documents.manifests import load_custom, load_manifest_targets
 from kubectl_safedebug.plan.custom import apply_custom, check_custom
 
 

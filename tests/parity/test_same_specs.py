@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kubectl_safedebug.model.option_table import OPTIONS
-from kubectl_safedebug.model.request import PROFILES
+from kubectl_safedebug.model.request import OPTIONS, PROFILES
 from tests.parity.differences import DEBUG, DIFFERENCES, Pair, containers, explain
 from tests.support.cli import exit_code
 from tests.support.cluster import images, unique

@@ -8,8 +8,7 @@ from contextlib import suppress
 import pytest
 
 from kubectl_safedebug.recipes.formats import Damaged, flamegraph, reading
-from kubectl_safedebug.recipes.formats.stacks import busiest
-from kubectl_safedebug.recipes.formats.threads import lines_of
+from kubectl_safedebug.recipes.formats.stacks import busiest, lines_of
 from kubectl_safedebug.recipes.runtimes.go import pprof
 from kubectl_safedebug.recipes.runtimes.jvm import jfr
 from kubectl_safedebug.recipes.runtimes.node import v8

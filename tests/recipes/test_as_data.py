@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import kubectl_safedebug
-from kubectl_safedebug.documents.recipes import SHIPPED, find_recipe
+from kubectl_safedebug.documents.presets import SHIPPED, find_recipe
 from kubectl_safedebug.plan.images import SHIPPED_IMAGES
 from kubectl_safedebug.recipes.target.tools import LIBRARIES
 from kubectl_safedebug.scripting.script import load_scripts

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from kubectl_safedebug.documents.recipes import find_recipe
+from kubectl_safedebug.documents.presets import find_recipe
 from tests.recipes.pods import python_app
 from tests.support.cluster import images
 from tests.support.pods import RESTRICTED, LivePod

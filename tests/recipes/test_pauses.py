@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from kubectl_safedebug.documents.recipes import SHIPPED
+from kubectl_safedebug.documents.presets import SHIPPED
 from kubectl_safedebug.model.needs import StepNeeds
 from kubectl_safedebug.model.pod import Pod
-from kubectl_safedebug.plan.limits.pauses import least_pause, pause_limit, pause_risk, probes_of
+from kubectl_safedebug.plan.limits import least_pause, pause_limit, pause_risk, probes_of
 from tests.recipes.pods import JAVA, hprof_records, limits, server
 from tests.support import faults
 from tests.support.cluster import images

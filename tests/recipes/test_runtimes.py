@@ -11,9 +11,9 @@ from xml.etree import ElementTree
 import pytest
 
 import kubectl_safedebug
-from kubectl_safedebug.documents.recipes import find_recipe
+from kubectl_safedebug.documents.presets import find_recipe
 from kubectl_safedebug.recipes.formats import Damaged
-from kubectl_safedebug.recipes.saved_files import summarize
+from kubectl_safedebug.recipes.saving import summarize
 from tests.recipes import shop
 from tests.recipes.pods import JAVA, hprof_records, server
 from tests.support.cluster import images

@@ -10,11 +10,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from kubectl_safedebug.recipes.answers.threads import odd_workers
 from kubectl_safedebug.recipes.formats import Damaged, flamegraph
+from kubectl_safedebug.recipes.questions import odd_workers
 from kubectl_safedebug.recipes.runtimes.processes import choose, parse_processes
 from kubectl_safedebug.recipes.runtimes.table import RUNTIMES
-from kubectl_safedebug.recipes.saved_files import FORMATS, summarize
+from kubectl_safedebug.recipes.saving import FORMATS, summarize
 from kubectl_safedebug.recipes.target.tools import runs_anywhere
 from tests.support.errors import failure
 

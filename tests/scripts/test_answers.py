@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 import yaml
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.process import STDERR, STDOUT
 from kubectl_safedebug.scripting.runner import run_steps
 from kubectl_safedebug.scripting.script import load_script

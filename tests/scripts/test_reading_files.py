@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.documents import parsing
-from kubectl_safedebug.documents.custom import load_custom
-from kubectl_safedebug.documents.manifests import load_manifest_targets
+from kubectl_safedebug.documents.manifests import load_custom, load_manifest_targets
 from kubectl_safedebug.documents.parsing import load_document
 from kubectl_safedebug.scripting.script import load_script
 

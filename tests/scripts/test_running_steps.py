@@ -4,11 +4,11 @@ from types import SimpleNamespace
 import pexpect
 import pytest
 
-from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.concurrency import Cancellation, Deadline
 from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded
 from kubectl_safedebug.base.process import STDERR, STDOUT
 from kubectl_safedebug.local.recorder import Recorder
-from kubectl_safedebug.scripting import patterns
+from kubectl_safedebug.scripting import step_output
 from kubectl_safedebug.scripting.runner import run_steps
 from kubectl_safedebug.scripting.script import load_script
 from kubectl_safedebug.scripting.spawn import Spawn
@@ -105,7 +105,7 @@ def test_a_cancelled_step_is_reported_before_the_error_is_raised(run, seen, step
 
 @pytest.mark.parametrize("step", [{"run": "seq -s '' 50", "match": SLOW}, dialog("seq -s '' 50", f"expect: {SLOW}")])
 def test_a_pattern_that_would_search_for_ever_is_given_up_on(run, monkeypatch, step):
-    monkeypatch.setattr(patterns, "LONGEST_SEARCH", 0.1)
+    monkeypatch.setattr(step_output, "LONGEST_SEARCH", 0.1)
     with pytest.raises(DeadlineExceeded, match="The search for"):
         run(step)
 

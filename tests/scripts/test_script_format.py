@@ -7,9 +7,7 @@ import yaml
 
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.model.needs import Needs
-from kubectl_safedebug.model.option_table import OPTIONS
-from kubectl_safedebug.model.request import Request
-from kubectl_safedebug.model.sidecar import Sidecar
+from kubectl_safedebug.model.request import OPTIONS, Request, Sidecar
 from kubectl_safedebug.scripting.dialog import Send
 from kubectl_safedebug.scripting.script import load_script
 from kubectl_safedebug.session.checks import check_locally

@@ -7,7 +7,7 @@ import tracemalloc
 import pexpect
 import pytest
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import DeadlineExceeded
 from kubectl_safedebug.base.process import STDOUT
 from kubectl_safedebug.scripting.dialog import Expect, converse

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from kubectl_safedebug.base.programs import load_program
+from kubectl_safedebug.base.process import load_program
 
 PARTS = ("processes.sh", "guard/measure/memory.sh", "guard/measure/work.sh", "guard/decide.sh", "guard/act.sh")
 MARK = 100_000

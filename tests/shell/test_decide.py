@@ -5,7 +5,7 @@ import shlex
 import subprocess
 from dataclasses import replace
 
-from kubectl_safedebug.base.programs import load_program
+from kubectl_safedebug.base.process import load_program
 from kubectl_safedebug.keeper.program import GuardSettings, guard_settings
 
 M, MIB = 1024, 2**20

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import kubectl_safedebug
-from kubectl_safedebug.base.programs import load_program
+from kubectl_safedebug.base.process import load_program
 
 KEYS = [line.split()[0] for line in Path("/proc/self/status").read_text().splitlines()]
 CHANGING = re.compile(r'done <"[^"]*/(status|io|cgroup\.procs|memory\.stat|cpu\.stat)"')

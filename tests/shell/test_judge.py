@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from kubectl_safedebug.base.programs import load_program
+from kubectl_safedebug.base.process import load_program
 from kubectl_safedebug.model.conditions import parse_condition
-from kubectl_safedebug.waiting.judge import Verdicts, judging
+from kubectl_safedebug.waiting.samples import Verdicts, judging
 
 # Each sample is 500 ms after the last, from 1.5 s on. Its `used` is in millicores.
 SAMPLER = """keep_judging() { shift 2; judged=$* self=7; }

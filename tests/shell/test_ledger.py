@@ -4,7 +4,7 @@ import os
 import subprocess
 import time
 
-from kubectl_safedebug.base.programs import load_program
+from kubectl_safedebug.base.process import load_program
 
 CONFINES = """renice() { :; }; count=0
 while [ $((count += 1)) -le 1500 ]; do (confine ledger 2>/dev/null; ulimit -d); done"""

@@ -1,7 +1,7 @@
 import subprocess
 from pathlib import Path
 
-from kubectl_safedebug.keeper.framing import go_ahead, packed, wrapped
+from kubectl_safedebug.keeper.commands import go_ahead, packed, wrapped
 from tests.shell.test_wrapper import until_end_mark
 
 AWKWARD = {

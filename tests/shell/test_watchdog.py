@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from kubectl_safedebug.base.programs import load_program
+from kubectl_safedebug.base.process import load_program
 
 PACKAGE = "kubectl_safedebug.recipes.target"
 LONG, ABORTED = 600_000, 99

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from kubectl_safedebug.keeper.framing import Mark, MarkFinder, framed, go_ahead, wrapped
+from kubectl_safedebug.keeper.commands import Mark, MarkFinder, framed, go_ahead, wrapped
 
 GO = go_ahead("none")
 

@@ -14,8 +14,7 @@ import pytest
 import kubectl_safedebug
 from kubectl_safedebug.cli.arguments import parse
 from kubectl_safedebug.kube.errors import ApiError
-from kubectl_safedebug.model.option_table import flags_of
-from kubectl_safedebug.model.request import SUBCOMMANDS
+from kubectl_safedebug.model.request import SUBCOMMANDS, flags_of
 from tests.support.cli import PROGRAM
 
 ROOT = Path(__file__).parents[2]

@@ -7,12 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubectl_safedebug.base.process import STDERR, STDOUT
-from kubectl_safedebug.base.text import printable
-from kubectl_safedebug.base.units import format_duration, parse_duration
+from kubectl_safedebug.base.text import format_duration, parse_duration, printable
 from kubectl_safedebug.containers.main_process import unseen_start
-from kubectl_safedebug.keeper.framing import Mark, MarkFinder
+from kubectl_safedebug.keeper.commands import Mark, MarkFinder
 from kubectl_safedebug.keeper.marks import Marks, literal, read_marks
-from kubectl_safedebug.local.lines import LONGEST_LINE, PrefixedLines
+from kubectl_safedebug.local.outputs import LONGEST_PREFIXED_LINE, PrefixedLines
 
 NEAR_MARKS = st.lists(st.sampled_from([b"\x1e", b"\x1enon", b"\x1enonce", b"x", b";", b"\n", b"\0"])).map(b"".join)
 
@@ -64,8 +63,10 @@ def test_prefixed_lines_are_never_torn(lines, points):
 
 def test_an_endless_line_is_not_kept_in_memory():
     written = []
-    PrefixedLines({STDOUT: b"", STDERR: b""}, lambda _, data: written.append(data))(STDOUT, b"x" * (LONGEST_LINE + 1))
-    assert written == [b"x" * (LONGEST_LINE + 1) + b"\n"]
+    PrefixedLines({STDOUT: b"", STDERR: b""}, lambda _, data: written.append(data))(
+        STDOUT, b"x" * (LONGEST_PREFIXED_LINE + 1)
+    )
+    assert written == [b"x" * (LONGEST_PREFIXED_LINE + 1) + b"\n"]
 
 
 @given(st.integers(0, 50), st.integers(0, 50), st.integers(0, 50))

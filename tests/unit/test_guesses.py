@@ -5,7 +5,7 @@ import pytest
 from kubectl_safedebug.base.errors import UnknownName
 from kubectl_safedebug.cli.arguments import parse
 from kubectl_safedebug.cli.guesses import add_guess, doubtful_word
-from kubectl_safedebug.kube.near_names import probably_meant
+from kubectl_safedebug.launch.chosen_pod import probably_meant
 
 
 @pytest.mark.parametrize(

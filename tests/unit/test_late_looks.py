@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.concurrency import Cancellation, Deadline
 from kubectl_safedebug.base.errors import Cancelled
 from kubectl_safedebug.recipes import application
 from kubectl_safedebug.recipes.place import Shell

@@ -8,7 +8,7 @@ from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.references import parse_references
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.plans import ephemeral_plans
-from kubectl_safedebug.plan.policy import admission
+from kubectl_safedebug.plan.policy import changes, loses_keeper
 from kubectl_safedebug.plan.status.failures import start_failure
 
 PTRACE, ROOT, SPARE = "root with SYS_PTRACE", "root, nothing added", "uid 65532, no capabilities"
@@ -82,8 +82,8 @@ def test_states_that_pass_are_told_from_those_that_cannot(reason, message, code)
 def test_what_admission_did_to_a_container_is_noticed(change, lost, said):
     (container,) = ephemeral_plans(running(), Request(), "x7k2p")[0].containers
     stored = running(ephemeralContainers=[container.spec | change])
-    text = admission.changes(container, stored)
-    assert admission.loses_keeper(container, stored) == lost
+    text = changes(container, stored)
+    assert loses_keeper(container, stored) == lost
     assert said in text if said else text is None
 
 

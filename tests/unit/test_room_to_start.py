@@ -4,9 +4,9 @@ from datetime import datetime
 
 import pytest
 
-from kubectl_safedebug.base.units import MI
+from kubectl_safedebug.base.text import MI
 from kubectl_safedebug.model.pod import Pod
-from kubectl_safedebug.plan.limits.room_to_start import MEMORY_TO_START, room_risk
+from kubectl_safedebug.plan.budget import MEMORY_TO_START, room_risk
 
 EARLIER, TAKEN, LATER = (f"2030-01-01T00:00:{second}Z" for second in (10, 20, 30))
 NOW = datetime.fromisoformat(TAKEN).timestamp() + 42.4

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 import kubectl_safedebug
-from kubectl_safedebug.model.option_table import FLAGS, flags_of
-from kubectl_safedebug.model.request import SUBCOMMANDS
+from kubectl_safedebug.model.request import FLAGS, SUBCOMMANDS, flags_of
 from schema.generate import REFERENCE_FILE, reference
 
 PACKAGE = Path(kubectl_safedebug.__file__).parent

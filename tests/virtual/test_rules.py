@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.plan.plans import ephemeral_plans
-from kubectl_safedebug.virtual.compare import differences
+from kubectl_safedebug.virtual.compare import differences, excess
 from kubectl_safedebug.virtual.detect import (
     Instance,
     Signs,
@@ -17,7 +17,6 @@ from kubectl_safedebug.virtual.detect import (
     read_certificate,
     read_context,
 )
-from kubectl_safedebug.virtual.privilege import excess
 from tests.support.pods import RESTRICTED
 
 CERTIFICATE = ("kubernetes.default", "kubernetes", "localhost", "*.nodes.vcluster.com", "dev", "dev.team")

@@ -10,7 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from kubectl_safedebug.cli.output.progress_display import Row
+from kubectl_safedebug.cli.output.writer import Row
 from kubectl_safedebug.model import STDERR, printable
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"

@@ -15,9 +15,8 @@ from kubectl_safedebug.cli.output.comparison import Comparison
 from kubectl_safedebug.cli.output.screen import Screen, columns
 from kubectl_safedebug.cli.report import exit_code_of, exit_code_of_many
 from kubectl_safedebug.model import STDERR, STDOUT, Cancelled, as_ours, counted
-from kubectl_safedebug.model.diagnosis import DryRun
 from kubectl_safedebug.model.events import Event, Notice, PodProgress, PodsFound, StepProgress
-from kubectl_safedebug.model.outcome import Outcome
+from kubectl_safedebug.model.outcome import DryRun, Outcome
 from kubectl_safedebug.model.pod import Json
 from kubectl_safedebug.model.request import Request
 

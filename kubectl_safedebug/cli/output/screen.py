@@ -10,9 +10,8 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 
 from kubectl_safedebug.api.console import stdio
-from kubectl_safedebug.cli.output.progress_display import ProgressDisplay
 from kubectl_safedebug.cli.output.styles import Line, error_lines, styled
-from kubectl_safedebug.cli.output.writer import Writer
+from kubectl_safedebug.cli.output.writer import ProgressDisplay, Writer
 from kubectl_safedebug.model import STDERR, STDOUT, Cancellation, Cancelled, SafedebugError, as_ours, printable
 from kubectl_safedebug.model.events import (
     Caution,

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# All that a guard hears and says. messages.py reads what it says, also from older guards, so words are only added.
+# All that a guard hears and says. program.py reads what it says, also from older guards, so words are only added.
 #
 #   Hears               From            Means
 #   target PID          the keeper      A client has greeted. Measure afresh, and say `budget`

@@ -8,14 +8,13 @@ from contextlib import suppress
 from kubernetes.client import ApiClient
 from kubernetes.client.rest import should_bypass_proxies
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import UsageError
-from kubectl_safedebug.kube.cancellable import Call
 from kubectl_safedebug.kube.config.credentials import Identity, header_value, impersonation
-from kubectl_safedebug.kube.config.files import read_file
-from kubectl_safedebug.kube.config.proxies import PROXY_SCHEMES, Proxy
-from kubectl_safedebug.kube.config.resolve import Access, parse_url, user_with_flags
+from kubectl_safedebug.kube.config.kubeconfig import read_file
+from kubectl_safedebug.kube.config.resolve import PROXY_SCHEMES, Access, Proxy, parse_url, user_with_flags
 from kubectl_safedebug.kube.config.tls import client_context
+from kubectl_safedebug.kube.connection import Call
 from kubectl_safedebug.kube.errors import CredentialsFailed, Unreachable
 from kubectl_safedebug.model.request import Cluster
 

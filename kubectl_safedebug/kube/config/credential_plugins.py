@@ -12,12 +12,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError, UsageError
 from kubectl_safedebug.base.text import printable
 from kubectl_safedebug.base.yaml_loader import decode, parse
-from kubectl_safedebug.kube.config.files import find_program, kubectl_folder, read_file, users_environment
-from kubectl_safedebug.kube.config.kubeconfig import load
+from kubectl_safedebug.kube.config.kubeconfig import find_program, kubectl_folder, load, read_file, users_environment
 from kubectl_safedebug.kube.config.resolve import Access, material
 from kubectl_safedebug.kube.errors import BadConfig, CredentialsFailed
 from kubectl_safedebug.model.pod import Json

@@ -10,12 +10,11 @@ from functools import partial
 from typing import Protocol
 from urllib.parse import quote
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
 from kubectl_safedebug.kube.config.credential_plugins import Issued, check_plugin, oidc_token, run_plugin
-from kubectl_safedebug.kube.config.files import read_file
-from kubectl_safedebug.kube.config.proxies import basic_login
-from kubectl_safedebug.kube.config.resolve import Access, material
+from kubectl_safedebug.kube.config.kubeconfig import read_file
+from kubectl_safedebug.kube.config.resolve import Access, basic_login, material
 from kubectl_safedebug.kube.config.tls import client_context
 from kubectl_safedebug.kube.errors import BadConfig, CredentialsFailed, Unreachable
 from kubectl_safedebug.model.pod import Json

@@ -10,8 +10,8 @@ import threading
 from collections import deque
 from contextlib import suppress
 
-from kubectl_safedebug.base.deadline import Deadline
-from kubectl_safedebug.kube.cancellable import NOT_NOW, Selector, hang_up
+from kubectl_safedebug.base.concurrency import Deadline
+from kubectl_safedebug.kube.connection import NOT_NOW, Selector, hang_up
 
 _BATCH = 256 << 10
 

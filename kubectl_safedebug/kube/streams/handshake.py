@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.client import Client, resource_path
+from kubectl_safedebug.kube.connection import Exchange
 from kubectl_safedebug.kube.errors import ApiError, Busy, Forbidden, Refused, from_answer
-from kubectl_safedebug.kube.http.connection import Exchange
-from kubectl_safedebug.kube.http.transport import Request, Response
-from kubectl_safedebug.kube.paths import resource_path
 from kubectl_safedebug.kube.streams.framing import Framing, Spdy, WebSocket
+from kubectl_safedebug.kube.transport import Request, Response
 from kubectl_safedebug.model.pod import Pod
 
 _V5, _V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"

@@ -8,11 +8,10 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import TypeVar
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError
-from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.client import Client, RetryPauses
 from kubectl_safedebug.kube.errors import ApiError, Busy, Forbidden, Refused
-from kubectl_safedebug.kube.http.retry import RetryPauses
 from kubectl_safedebug.kube.streams.framing import Framing
 from kubectl_safedebug.kube.streams.handshake import (
     StreamRequest,

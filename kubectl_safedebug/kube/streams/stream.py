@@ -9,13 +9,13 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.concurrency import Cancellation, Deadline
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded
 from kubectl_safedebug.base.process import STDERR, STDOUT
 from kubectl_safedebug.base.text import printable
 from kubectl_safedebug.kube.client import Client
+from kubectl_safedebug.kube.connection import cause
 from kubectl_safedebug.kube.errors import CHECK_THE_WAY, ApiError
-from kubectl_safedebug.kube.http.connection import cause
 from kubectl_safedebug.kube.streams.duplex import Duplex
 from kubectl_safedebug.kube.streams.framing import PONG, REPLY, RESIZE, STATUS, STDIN, Framing
 from kubectl_safedebug.kube.streams.handshake import as_refusal

@@ -11,9 +11,9 @@ from dataclasses import replace
 from kubectl_safedebug.keeper.marks import KEEPER_COMMAND, PREFIX, literal, whole_seconds
 from kubectl_safedebug.model.pod import Json, Pod, without
 from kubectl_safedebug.model.request import DEFAULT_IMAGE, Request
+from kubectl_safedebug.plan.budget import ContainerBudget
 from kubectl_safedebug.plan.containers import PlannedContainer
 from kubectl_safedebug.plan.identity.user import User, capability_names
-from kubectl_safedebug.plan.limits.budget import ContainerBudget
 
 SCOUT = "scout"
 """Its role."""

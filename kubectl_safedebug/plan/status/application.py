@@ -3,13 +3,12 @@
 import re
 from dataclasses import dataclass
 
-from kubectl_safedebug.base.text import size
-from kubectl_safedebug.base.units import MI
+from kubectl_safedebug.base.text import MI, size
 from kubectl_safedebug.keeper.marks import read_marks
 from kubectl_safedebug.keeper.program import LEAST_MEMORY
 from kubectl_safedebug.model.outcome import ApplicationResult
 from kubectl_safedebug.model.pod import Json, Pod
-from kubectl_safedebug.plan.limits.resource_limits import own_limits, pod_limits
+from kubectl_safedebug.plan.limits import own_limits, pod_limits
 
 _AMPLE = 32 * MI
 

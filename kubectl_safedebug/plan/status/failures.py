@@ -1,4 +1,7 @@
-"""What a pod's status says about one of our containers: wait on, or give up, and why."""
+"""What a pod's status says about one of our containers: wait on, or give up, and why.
+
+Streams and logs come from the node's kubelet, and so does the status. So its trouble must be told from ours.
+"""
 
 import re
 from collections.abc import Sequence
@@ -7,8 +10,8 @@ from kubectl_safedebug.base.errors import DeadlineExceeded, PodGone, SafedebugEr
 from kubectl_safedebug.keeper.marks import REPLACES_ANNOTATION, SESSION_LABEL, Marks, read_marks
 from kubectl_safedebug.keeper.own_image import TOOLS_CONTAINER
 from kubectl_safedebug.model.pod import Json, Pod
+from kubectl_safedebug.plan.budget import COPY_INSTEAD, ways_on
 from kubectl_safedebug.plan.images import SHIPPED_IMAGES
-from kubectl_safedebug.plan.limits.budget import COPY_INSTEAD, ways_on
 from kubectl_safedebug.plan.status.application import ends, last_end
 
 # A registry that says one of these will say it again. The words are whole, since an image's name may hold digits.
@@ -35,6 +38,10 @@ WITHOUT_HOST_PORTS = (
     "--copy-to NAME --same-node -c CONTAINER."
 )
 _OTHER_TOOLS = "Name an image with a shell that this cluster can pull, in KUBECTL_SAFEDEBUG_IMAGE."
+STATUS_LAG = 10
+"""Seconds by which a container's end may show later in the status than in its streams."""
+# The API server's words for a kubelet that it cannot reach, directly or through Konnectivity.
+_NOT_REACHED = re.compile(r"error dialing backend|error sending request|No agent available")
 
 
 class CommandNotRun(SafedebugError):
@@ -256,3 +263,20 @@ def _restarted(before: Pod, now: Pod, name: str) -> bool:
     was, status = (pod.status_of(name) for pod in (before, now))
     replaced = was.get("containerID") not in (None, status.get("containerID"))
     return replaced or now.state(name)[0] != "running"
+
+
+def is_unreachable(trouble: str) -> bool:
+    return bool(_NOT_REACHED.search(trouble))
+
+
+def is_only_created(pod: Pod, name: str) -> bool:
+    """Usually for a moment. But a kubelet that restarts just then never starts an ephemeral container."""
+    state, details = pod.state(name)
+    return state == "waiting" and not details.get("reason") and "containerID" in (pod.status_of(name))
+
+
+def node_advice(pod: Pod) -> str:
+    return (
+        f"The kubelet of node {pod.node} is down, overloaded or cut off: see `kubectl describe node {pod.node}`. "
+        "Debug a replica on another node, or a copy with --copy-to NAME."
+    )

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from kubectl_safedebug.base.text import counted
-from kubectl_safedebug.base.units import format_duration
+from kubectl_safedebug.base.text import counted, format_duration
 from kubectl_safedebug.keeper.marks import read_marks
 from kubectl_safedebug.model.outcome import Finding
 from kubectl_safedebug.model.pod import Json, Pod

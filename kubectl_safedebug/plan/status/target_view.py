@@ -7,8 +7,16 @@ from typing import Any
 
 from kubectl_safedebug.keeper.own_image import shell_of
 from kubectl_safedebug.model.pod import Pod
-from kubectl_safedebug.plan.identity.access import AS_ROOT, as_its_user, holds_capabilities
-from kubectl_safedebug.plan.identity.user import User, capability_names, effective_context, own_context, user_of
+from kubectl_safedebug.plan.identity.user import (
+    AS_ROOT,
+    User,
+    as_its_user,
+    capability_names,
+    effective_context,
+    holds_capabilities,
+    own_context,
+    user_of,
+)
 
 _DIGITS = {10: "[0-9]{1,10}", 16: "[0-9a-f]{1,16}"}
 _USES_ROOT = re.compile(r"\$(TARGET_ROOT\b|\{TARGET_ROOT\})")

@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.base.programs import load_program
+from kubectl_safedebug.base.process import load_program
 from kubectl_safedebug.base.text import some_of
 from kubectl_safedebug.model.events import Fact
 from kubectl_safedebug.model.needs import ANY_RUNTIME

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from kubectl_safedebug.recipes.application import Application, WayShut, Write
-from kubectl_safedebug.recipes.formats.stacks import Stack
-from kubectl_safedebug.recipes.formats.threads import Dump, read_indented
+from kubectl_safedebug.recipes.formats.stacks import Dump, Stack, read_indented
 from kubectl_safedebug.recipes.target.tools import with_tools
 
 

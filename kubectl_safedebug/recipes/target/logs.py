@@ -1,9 +1,8 @@
 """`until: target-ends` and `output: log`: what only the cluster can tell about the target."""
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError
-from kubectl_safedebug.base.text import last_lines, printable
-from kubectl_safedebug.base.units import MI
+from kubectl_safedebug.base.text import MI, last_lines, printable
 from kubectl_safedebug.kube.errors import ApiError
 from kubectl_safedebug.model.events import Caution, Fact
 from kubectl_safedebug.model.outcome import Finding

@@ -7,14 +7,12 @@ from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import NamedTuple
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
-from kubectl_safedebug.base.process import Executor, Process
-from kubectl_safedebug.base.programs import load_program
-from kubectl_safedebug.base.text import last_lines, size
-from kubectl_safedebug.base.units import MI, format_duration, parse_quantity
+from kubectl_safedebug.base.process import Executor, Process, load_program
+from kubectl_safedebug.base.text import MI, format_duration, last_lines, parse_quantity, size
 from kubectl_safedebug.model.events import Notice
-from kubectl_safedebug.plan.limits.pauses import pause_limit, pause_risk
+from kubectl_safedebug.plan.limits import pause_limit, pause_risk
 from kubectl_safedebug.recipes.place import Containers, Target, ask
 from kubectl_safedebug.transfer.remote import running
 

@@ -6,11 +6,10 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.base.process import Executor
-from kubectl_safedebug.base.programs import load_program
-from kubectl_safedebug.base.units import parse_quantity
+from kubectl_safedebug.base.process import Executor, load_program
+from kubectl_safedebug.base.text import parse_quantity
 from kubectl_safedebug.documents.presets import config_folders
 from kubectl_safedebug.keeper.marks import read_marks
 from kubectl_safedebug.model.events import Fact

@@ -6,22 +6,19 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
 
-from kubectl_safedebug.base.deadline import Cancellation, Deadline
+from kubectl_safedebug.base.concurrency import Cancellation, Deadline
 from kubectl_safedebug.base.errors import NotCollectable
 from kubectl_safedebug.base.process import Executor
 from kubectl_safedebug.base.spool import Spool
 from kubectl_safedebug.base.text import some_of
 from kubectl_safedebug.model.events import Caution, Notify
 from kubectl_safedebug.model.outcome import CollectedFile
-from kubectl_safedebug.transfer.download.compression import Compression
 from kubectl_safedebug.transfer.download.destination import require_room, write_failure
-from kubectl_safedebug.transfer.download.fetcher import Fetcher
+from kubectl_safedebug.transfer.download.fetcher import Compression, Fetcher
 from kubectl_safedebug.transfer.download.listing import Entry
 from kubectl_safedebug.transfer.download.local_tree import LocalTree
-from kubectl_safedebug.transfer.download.one_by_one import Singles
-from kubectl_safedebug.transfer.download.tar_batch import Bundles
-from kubectl_safedebug.transfer.progress import Progress
-from kubectl_safedebug.transfer.remote import Retries
+from kubectl_safedebug.transfer.download.receiving import Bundles, Singles
+from kubectl_safedebug.transfer.remote import Progress, Retries
 
 LARGE = 4 << 20
 """From this size on a file is read by itself, and goes on from where a cut left it."""

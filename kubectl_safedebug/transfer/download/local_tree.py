@@ -19,7 +19,7 @@ from kubectl_safedebug.base.spool import Spool
 from kubectl_safedebug.model.outcome import CollectedFile
 from kubectl_safedebug.transfer.download.destination import make_private, require_room
 from kubectl_safedebug.transfer.download.listing import Entry, text
-from kubectl_safedebug.transfer.progress import Progress
+from kubectl_safedebug.transfer.remote import Progress
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _FOLDERS_REMEMBERED = 1000

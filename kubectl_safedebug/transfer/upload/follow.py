@@ -15,7 +15,7 @@ from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 from watchdog.observers.polling import PollingObserver
 
-from kubectl_safedebug.base.deadline import Cancellation
+from kubectl_safedebug.base.concurrency import Cancellation
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError
 from kubectl_safedebug.base.process import Executor
 from kubectl_safedebug.base.text import some_of

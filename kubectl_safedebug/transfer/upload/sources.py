@@ -11,7 +11,7 @@ from io import FileIO
 from pathlib import Path
 from typing import BinaryIO
 
-from kubectl_safedebug.base.deadline import Deadline
+from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import ConnectionLost, UsageError
 from kubectl_safedebug.base.spool import Spool
 from kubectl_safedebug.base.text import size

@@ -9,11 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from kubectl_safedebug.base.text import size
-from kubectl_safedebug.base.units import MI
+from kubectl_safedebug.base.text import MI, size
 from kubectl_safedebug.recipes.formats import Damaged
-from kubectl_safedebug.recipes.formats.stacks import Stack, one_line, place
-from kubectl_safedebug.recipes.formats.threads import DEEPEST, Activity, Dump, Position
+from kubectl_safedebug.recipes.formats.stacks import DEEPEST, Activity, Dump, Position, Stack, one_line, place
 
 GOROUTINES_IN_INDEX = re.compile(rb"<td[^>]*>(\d{1,12})</td><td><a href=.?goroutine\?")
 _LARGEST, _MOST = 64 * MI, 6

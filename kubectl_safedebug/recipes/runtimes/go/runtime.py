@@ -6,11 +6,10 @@ from pathlib import Path
 
 import h11
 
-from kubectl_safedebug.base.text import size
-from kubectl_safedebug.base.units import MI
+from kubectl_safedebug.base.text import MI, size
 from kubectl_safedebug.kube.errors import excerpt
 from kubectl_safedebug.recipes.application import LARGEST_REPLY, PATIENCE, Application, Command, Silent, WayShut, Write
-from kubectl_safedebug.recipes.formats.threads import Dump
+from kubectl_safedebug.recipes.formats.stacks import Dump
 from kubectl_safedebug.recipes.runtimes.go import pprof
 from kubectl_safedebug.recipes.runtimes.runtime import Runtime, Samples
 

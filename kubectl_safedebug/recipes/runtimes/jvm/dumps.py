@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kubectl_safedebug.recipes.formats import Damaged
-from kubectl_safedebug.recipes.formats.stacks import one_line
-from kubectl_safedebug.recipes.formats.threads import DEEPEST, Activity, Dump, Position
+from kubectl_safedebug.recipes.formats.stacks import DEEPEST, Activity, Dump, Position, one_line
 
 BEGINNING = "Full thread dump"
 _ON_A_PROCESSOR, _REMARK = "Threads on a processor:", "Virtual threads are left out"

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from kubectl_safedebug.base.text import size
-from kubectl_safedebug.base.units import MI
+from kubectl_safedebug.base.text import MI, size
 from kubectl_safedebug.recipes.formats import Damaged
 
 _MOST, _MOST_READ = 8, 3_000_000

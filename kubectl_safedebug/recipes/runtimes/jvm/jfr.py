@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kubectl_safedebug.base.units import MI
+from kubectl_safedebug.base.text import MI
 from kubectl_safedebug.recipes.formats import Damaged
 from kubectl_safedebug.recipes.formats.stacks import Stack, busiest
 

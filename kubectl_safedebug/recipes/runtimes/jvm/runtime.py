@@ -6,14 +6,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from kubectl_safedebug.base.programs import load_program
-from kubectl_safedebug.base.text import last_lines, size
-from kubectl_safedebug.base.units import MI
+from kubectl_safedebug.base.process import load_program
+from kubectl_safedebug.base.text import MI, last_lines, size
 from kubectl_safedebug.model.events import Notice
-from kubectl_safedebug.plan.limits.pauses import pause_risk
+from kubectl_safedebug.plan.limits import pause_risk
 from kubectl_safedebug.recipes.application import LARGEST_REPLY, Application, WayShut, Write
-from kubectl_safedebug.recipes.formats.stacks import Stack, one_line
-from kubectl_safedebug.recipes.formats.threads import Dump, lines_of
+from kubectl_safedebug.recipes.formats.stacks import Dump, Stack, lines_of, one_line
 from kubectl_safedebug.recipes.runtimes.jvm import dumps, jfr
 from kubectl_safedebug.recipes.runtimes.runtime import Runtime, Samples
 from kubectl_safedebug.recipes.target.logs import LogSince

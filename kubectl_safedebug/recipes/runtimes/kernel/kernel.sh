@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Figures of the target's processes, for view.py. It comes after target.sh, whose functions it uses.
+# Figures of the target's processes, for runtime.py. It comes after target.sh, whose functions it uses.
 # shellcheck disable=SC2046,SC2086,SC2154
 
 # Prints the time, and then each thread's `stat` and `wchan` as FILE:TEXT. One grep reads them far sooner than a shell.

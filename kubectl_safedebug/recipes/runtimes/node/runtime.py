@@ -7,9 +7,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from kubectl_safedebug.base.programs import load_program
-from kubectl_safedebug.base.text import size
-from kubectl_safedebug.base.units import MI
+from kubectl_safedebug.base.process import load_program
+from kubectl_safedebug.base.text import MI, size
 from kubectl_safedebug.recipes.application import Application, Write
 from kubectl_safedebug.recipes.formats.stacks import Stack, one_line, place
 from kubectl_safedebug.recipes.runtimes.node import v8

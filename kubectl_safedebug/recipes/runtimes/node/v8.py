@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from kubectl_safedebug.recipes.formats import Damaged
-from kubectl_safedebug.recipes.formats.stacks import Stack, place
-from kubectl_safedebug.recipes.formats.threads import DEEPEST
+from kubectl_safedebug.recipes.formats.stacks import DEEPEST, Stack, place
 
 IDLE = ("(idle)",), ("(program)",)
 """An event loop that waits shows as either."""

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.base.programs import load_program
+from kubectl_safedebug.base.process import load_program
 from kubectl_safedebug.recipes.application import Application, WayShut, Write
 from kubectl_safedebug.recipes.formats.flamegraph import read_py_spy
-from kubectl_safedebug.recipes.formats.threads import Dump, read_indented
+from kubectl_safedebug.recipes.formats.stacks import Dump, read_indented
 from kubectl_safedebug.recipes.runtimes.runtime import Runtime, Samples
 from kubectl_safedebug.recipes.target.tools import with_tools
 

@@ -1,1 +1,0 @@
-"""Connections, requests and retries."""

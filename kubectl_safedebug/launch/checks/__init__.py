@@ -1,1 +1,0 @@
-"""What the cluster is asked before the first write."""

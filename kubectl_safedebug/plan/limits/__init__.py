@@ -1,1 +1,0 @@
-"""What a pod can bear: its limits, its size and its probes."""

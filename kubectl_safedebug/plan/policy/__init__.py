@@ -1,1 +1,0 @@
-"""What admission changes or refuses, and what a container refers to."""
