@@ -12,6 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 WITH_CLUSTER := $(if $(SAFEDEBUG_TEST_KUBECONFIG),,$(BIN)/python -m lab run --)
 PYTEST_WORDS := pytest -q -n $(WORKERS) --dist worksteal
 PYTEST := $(BIN)/python -m $(PYTEST_WORDS)
+LOCAL := -m 'local and not wide'
 # One test at a time, since on the guest's one slow processor a busy pod starves the others.
 GUEST_PYTEST := env SAFEDEBUG_TEST_NODE=guest $(BIN)/python -m pytest -q
 
@@ -24,10 +25,10 @@ demo: .venv/installed
 check: lint
 	SAFEDEBUG_TEST_KUBECONFIG= $(PYTEST) -m 'not equipped'
 
-# The lab's first build leaves one processor free for `check`.
+# The lab's first build, and then the guest, leave one processor free for `check`.
 test: .venv/installed
-	$(MAKE) -j2 check prepare-lab
-	$(MAKE) -j1 test-runtimes test-newest
+	$(MAKE) -j2 check test-runtimes
+	$(MAKE) test-newest
 
 prepare-lab: .venv/installed
 	$(if $(SAFEDEBUG_TEST_KUBECONFIG),,$(BIN)/python -m lab prepare)
@@ -46,7 +47,7 @@ lint: .venv/installed
 	$(BIN)/shellcheck .ci/run $$(find . -name '*.sh' -not -path './.*' -not -path './build/*' -not -path './dist/*')
 
 test-newest: .venv/installed
-	$(WITH_CLUSTER) $(PYTEST) -m 'equipped and not wide'
+	$(WITH_CLUSTER) $(PYTEST) -m 'equipped and not wide and not local'
 
 # What `make test` has no time for: more cases of its tests, the slowest ones, every Java, and the oldest Kubernetes.
 test-wide: test-oldest
@@ -59,13 +60,15 @@ else
 	LAB_K8S=$(OLDEST_KUBERNETES) $(WITH_CLUSTER) $(PYTEST) -m streams
 endif
 
-# The guest boots beside the tests of crun, and is gone before the long run, which its idling would slow.
-test-runtimes: .venv/installed
+# The tests of crun and the local ones run beside the guest. It is gone before the long run, which it would slow.
+test-runtimes: prepare-lab
 ifdef SAFEDEBUG_TEST_KUBECONFIG
 	@echo "Not testing on containerd 2 with crun or on cgroup v2, since you named a cluster."
+	$(PYTEST) $(LOCAL)
 else
-	LAB_CONTAINERD=2 LAB_RUNTIME=crun $(WITH_CLUSTER) sh -c '$(BIN)/python -m lab guest up & \
-	$(PYTEST) tests/lab/test_runtimes.py && wait $$! && $(GUEST_PYTEST) -m v2'
+	LAB_CONTAINERD=2 LAB_RUNTIME=crun $(WITH_CLUSTER) sh -c "\
+	{ $(BIN)/python -m lab guest up && $(GUEST_PYTEST) -m v2; } & \
+	$(PYTEST) tests/lab/test_runtimes.py && $(PYTEST) -n 2 $(LOCAL) && wait \$$!"
 endif
 
 test-v2: .venv/installed

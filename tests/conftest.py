@@ -45,19 +45,22 @@ def pytest_collection_modifyitems(config, items):
         parameters = item.callspec.params.keys() if hasattr(item, "callspec") else set()
         if _EQUIPMENT & (set(item.fixturenames) - parameters) or item.path.is_relative_to(_NEEDS_LINUX):
             item.add_marker("equipped")
+        if item.get_closest_marker("equipped") and {"cluster", "dist"}.isdisjoint(item.fixturenames):
+            item.add_marker("local")
         if item.get_closest_marker("guest"):
             item.add_marker("v2")
         if PATIENCE > 1:
             own = item.get_closest_marker("timeout")
             seconds = own.args[0] if own else float(config.getini("timeout"))
             item.add_marker(pytest.mark.timeout(seconds * PATIENCE), append=False)
+    # One of these at the end would keep a single worker busy while the others idle.
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
     if not guest.hosts_tests():
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("guest")])
         items[:] = [item for item in items if not item.get_closest_marker("guest")]
 
 
-@pytest.fixture(scope="session")
-def cluster(tmp_path_factory):
+def _named_cluster(tmp_path_factory):
     problem = "SAFEDEBUG_TEST_KUBECONFIG is not set."
     if kubeconfig := os.environ.get("SAFEDEBUG_TEST_KUBECONFIG"):
         try:
@@ -74,6 +77,13 @@ def cluster(tmp_path_factory):
     pytest.fail(_NO_CLUSTER.format(problem), pytrace=False)
 
 
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    yield (found := _named_cluster(tmp_path_factory))
+    for name in found.emptied:
+        found.delete(f"/api/v1/namespaces/{name}")
+
+
 @pytest.fixture
 def make_namespace(cluster):
     """make_namespace(security="restricted") enforces that Pod Security level."""
@@ -85,7 +95,7 @@ def make_namespace(cluster):
 
     yield make
     for name in made:
-        cluster.delete_namespace(name)
+        cluster.empty_namespace(name)
 
 
 @pytest.fixture(scope="module")

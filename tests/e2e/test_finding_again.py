@@ -89,6 +89,7 @@ def test_stop_from_elsewhere_is_told_to_the_owner(cli, pod):
     assert (done.code, done.error_code) == (125, "stopped")
 
 
+@pytest.mark.long
 def test_list_names_the_namespaces_that_it_could_not_read(cli, pod, make_user):
     pod.append(idler("theirs"))
     user = make_user(rule("pods", "list"), cluster_rules=[rule("namespaces", "list")])

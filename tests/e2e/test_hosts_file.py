@@ -1,5 +1,7 @@
 """The kubelet resets /etc/hosts whenever a container starts. The application's own lines must outlive that."""
 
+import pytest
+
 from tests.support import faults
 from tests.support.cluster import images
 
@@ -14,6 +16,7 @@ def enters_the_application(exchange):
     return exchange.kind == "exec" and exchange.query["container"] == "app"
 
 
+@pytest.mark.long
 def test_the_applications_lines_are_kept_or_the_user_is_told(cli, proxy, make_pod):
     pod = make_pod(container=ADDS_LINES)
     before = pod.exec("cat", "/etc/hosts").stdout

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.usefixtures("without_yama")
 USER = {"runAsUser": 10001, "runAsGroup": 10001}
 
 
+@pytest.mark.long
 def test_a_jvm_that_a_collection_would_kill_gets_none(recipe, cluster, namespace):
     """Many Integers live in the young generation, and a collection would copy them to untouched memory."""
     heap = ["-Xms400m", "-Xmx400m", "-Xmn200m", "-XX:+UseSerialGC", "-XX:AutoBoxCacheMax=1500000", "-Xlog:gc"]

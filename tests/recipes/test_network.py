@@ -100,6 +100,7 @@ STAGES = [
 ]
 
 
+@pytest.mark.long
 def test_reach_shows_each_stage_up_to_the_first_that_fails(cluster, namespace, session_of, recipe):
     keys = new_keys(cluster)
     pair = (keys / "api.crt").read_text() + (keys / "api.key").read_text()

@@ -104,6 +104,7 @@ def test_a_dump_that_is_far_larger_than_the_disk_budget_streams_out(recipe, prob
     probed.assert_unharmed()
 
 
+@pytest.mark.long
 def test_a_dump_that_turns_out_slow_is_aborted_before_the_probe_fails(cli, probed, proxy):
     aborted = threading.Event()
 

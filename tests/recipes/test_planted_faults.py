@@ -40,6 +40,7 @@ def planted(pod, fault):
         over.set()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[] if name in ONE_OF_EACH else pytest.mark.wide) for name in SERVICES]
 )

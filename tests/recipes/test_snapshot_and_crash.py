@@ -17,6 +17,7 @@ def checks(done):
     return {finding["check"]: finding["message"] for finding in done.pod["findings"]}
 
 
+@pytest.mark.long
 def test_each_planted_fault_is_found_with_its_evidence(recipe, cluster, namespace):
     app = {
         "resources": {"limits": {"memory": "384Mi", "cpu": "200m"}},

@@ -50,7 +50,7 @@ class RealCluster:
     images = images
 
     def __init__(self, kubeconfig, folder, context=None):
-        self.folder = Path(folder)
+        self.folder, self.emptied = Path(folder), []
         self.kubeconfig = self.folder / unique("kubeconfig")
         view = ["kubectl", "--kubeconfig", kubeconfig, "config", "view", "--minify", "--flatten", "--raw", "-ojson"]
         text = subprocess.run([*view, f"--context={context or ''}"], check=True, capture_output=True).stdout
@@ -139,6 +139,14 @@ class RealCluster:
         """Does not wait. Pods go first, since the namespace controller takes its time and the node would fill up."""
         self.delete(f"/api/v1/namespaces/{name}/pods?gracePeriodSeconds=1")
         self.delete(f"/api/v1/namespaces/{name}")
+
+    def empty_namespace(self, name):
+        """Deleting one costs the cluster 0.1 s of CPU. So that waits for the end, unless its pods would come back."""
+        gone = self.request("DELETE", f"/api/v1/namespaces/{name}/pods?gracePeriodSeconds=1", tolerate=(404, 409))
+        if gone.status != 200 or b'"ownerReferences"' in gone.data:
+            self.delete_namespace(name)
+        else:
+            self.emptied.append(name)
 
     def create_user(self, namespace, rules, cluster_rules=()):
         """The token of a new service account with exactly these rights. They vanish with the namespace."""

@@ -1,17 +1,34 @@
 # shellcheck shell=sh disable=SC2154
 # With --nonblocking the application never stops, but may change a stack while it is being read.
 
-python_dump() {
-  stacks=$(py-spy dump --nonblocking --pid "$1" 2>&1) || return
-  # py-spy begins with the command line, which may hold secrets.
-  echo "Process $1"
-  printf '%s\n\n' "$stacks" | sed -n '/^Python v[0-9]/,$p'
+# Whether each thread that runs is in $stacks down to its first frame. One that moved meanwhile may lack its callers.
+python_stacks_are_whole() {
+  printf '%s\nThread\n' "$stacks" | while read -r line; do
+    case $line in
+      Thread*)
+        case ${thread-} in *'(active'*) case $frame in '<module> '* | '_bootstrap '* | '_run_module_as_main '*) ;; *) exit 1 ;; esac ;; esac
+        thread=$line frame='' ;;
+      ?*) frame=$line ;;
+    esac
+  done
 }
 
 python_threads() {
   for pid in $RUNTIME_PIDS; do
-    python_dump "$pid" || python_dump "$pid" || python_dump "$pid" || [ ! -d "/proc/$pid" ] ||
+    best=''
+    # A greenlet or an embedded interpreter begins elsewhere, so of three reads that all look cut the longest counts.
+    for _ in 1 2 3; do
+      stacks=$(py-spy dump --nonblocking --pid "$pid" 2>&1) || continue
+      if python_stacks_are_whole; then best=$stacks; break; fi
+      [ ${#stacks} -le ${#best} ] || best=$stacks
+    done
+    if [ "$best" ]; then
+      # py-spy begins with the command line, which may hold secrets.
+      echo "Process $pid"
+      printf '%s\n\n' "$best" | sed -n '/^Python v[0-9]/,$p'
+    elif [ -d "/proc/$pid" ]; then
       fail "py-spy cannot read PID $pid: $(printf '%s\n' "$stacks" | head -n 1)" 'A newer py-spy may know this version.'
+    fi
   done
 }
 
