@@ -156,6 +156,8 @@ class Transport:
         self.connector, self._credentials, self._notify = connector, credentials, notify
         self._lock = threading.Lock()
         self.pool = ConnectionPool(connector)
+        self.spares = _SPARES
+        """How many connections are kept ready. It is more while several pods are worked on."""
         self.round_trip = 0.0
         """The seconds of the quickest request so far."""
         self._warned: set[str] = set()
@@ -202,8 +204,8 @@ class Transport:
                 connection = self.connector.connect(identity.tls, call)
             else:
                 connection = self.pool.take(identity.tls, call)
-                # This connection never comes back, so the next stream's is opened now.
-                self.pool.prepare(identity.tls, _SPARES)
+                # A stream's connection never comes back, so the next one's is opened now.
+                self.pool.prepare(identity.tls, self.spares)
             with ExitStack() as unless_kept:
                 unless_kept.enter_context(connection).settimeout(timeout)
                 call.uses(connection, sending=True)
@@ -211,7 +213,11 @@ class Transport:
                 if answer.status == 101:
                     unless_kept.pop_all()
                     return Response(answer.status, answer.headers, b"", answer)
-                return Response(answer.status, answer.headers, answer.start_of_body() if answer.status >= 300 else b"")
+                refusal = answer.start_of_body() if answer.status >= 300 else b""
+                if answer.leaves_connection_open and not self.connector.forwarded and call.release():
+                    unless_kept.pop_all()
+                    self.pool.give_back(connection, identity.tls)
+                return Response(answer.status, answer.headers, refusal)
 
         return self._exchange(request, deadline, timeout, send)
 

@@ -4,6 +4,7 @@ The watch is the authority on failure; an early attach only brings success soone
 """
 
 import itertools
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
@@ -62,6 +63,12 @@ def first_command(container: LiveContainer, request: Request) -> ComingCommand |
     return ComingCommand(command, request.stdin, request.tty) if command else None
 
 
+class _LastStart:
+    """How long the run's last container took to be reachable. A busy node makes the next one wait about as long."""
+
+    seconds = 0.0
+
+
 class EarlyAttach:
     """Tries to attach to a container that is about to run, one try at a time."""
 
@@ -73,7 +80,10 @@ class EarlyAttach:
         self._running = False
         soonest, *rest = _FIRST_PAUSES if first else _LATER_PAUSES
         # The container has had a round trip's time by when our first try arrives.
-        pauses = (max(soonest - client.transport.round_trip, 0), *rest)
+        soonest = max(soonest - client.transport.round_trip, 0)
+        # A pod's later containers wait for the kubelet's tick, which says nothing of how busy the node is.
+        self._last_start = client.learned(_LastStart) if first else _LastStart()
+        pauses, self._began, self._last_try = (max(soonest, self._last_start.seconds), *rest), time.monotonic(), 0.0
         # A busy kubelet's status can lag by more than the lease, which runs from the container's start.
         seldom = itertools.repeat(max((container.marks.lease or 0) / 4, _SELDOM))
         self._pauses: Iterator[float] = iter(()) if container.marks.direct else itertools.chain(pauses, seldom)
@@ -93,12 +103,14 @@ class EarlyAttach:
             self._opening = None
             return opening
         if self._next.expired and not opening:
-            self._opening = in_background(self._open)
+            self._opening, self._last_try = in_background(self._open), time.monotonic() - self._began
             self._opening.add_done_callback(lambda _: self._wake())
             self._next = self._deadline.within(next(self._pauses, None))
         return None
 
     def close(self) -> None:
+        # A little less, or it could never shrink. After a second the status is as quick.
+        self._last_start.seconds = min(self._last_try * 0.9, 1)
         if self._opening:
             close_when_open(self._opening)
 

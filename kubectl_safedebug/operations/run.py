@@ -36,6 +36,8 @@ Choose = Callable[[list[str]], Iterable[str]]
 _ANSWER_SECONDS = 15
 """When every cluster must answer before any pod can start, a dead one delays the others by no more than this."""
 
+_MOST_SPARES = 16
+
 
 def carry_out(request: Request, work: Work[T] | None, hooks: Hooks, choose: Choose | None) -> list[Outcome[T]]:
     """`choose` is given the names of all pods that were found, and returns those to go on with."""
@@ -172,6 +174,7 @@ class _Run(Generic[T]):
                 about = self._hooks.about(self._name(client.context, name)) if self._many and name else hooks
                 self._finish(Outcome(client.context, client.namespace, name, error=error), about)
         found = list({(each.namespace, each.name, each.is_node): each for each in found}.values())
+        client.transport.spares = max(client.transport.spares, min(len(found), request.parallel, _MOST_SPARES))
         hooks.notify(PodsFound(len(found), {each.name: each.state for each in found if each.state}))
         namesakes = Counter(each.name for each in found)
         return [
