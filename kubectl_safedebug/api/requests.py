@@ -120,7 +120,7 @@ def typed_references(words: Sequence[str], values: Values, notify: Notify) -> tu
 
 def references(targets: Target | Iterable[Target] | None) -> list[Reference]:
     # The kubernetes package's models can be iterated too.
-    single = isinstance(targets, str) or hasattr(targets, "metadata") or not isinstance(targets, Iterable)
+    single = isinstance(targets, str | Reference) or hasattr(targets, "metadata") or not isinstance(targets, Iterable)
     items: Any = [targets] if single else targets
     return [] if targets is None else list(dict.fromkeys(each for item in items for each in _references(item)))
 

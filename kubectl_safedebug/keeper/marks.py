@@ -4,7 +4,7 @@ These marks are a stored format: every later release must read what an earlier o
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kubectl_safedebug.base.process import load_program
 from kubectl_safedebug.model.pod import Json, Pod
@@ -18,8 +18,7 @@ REPLACES_ANNOTATION = "kubectl-safedebug/replaces"
 KEEPER_COMMAND = ("sh", "-c", 'eval "$SAFEDEBUG_KEEPER"', "safedebug-keeper")
 
 
-@dataclass(frozen=True)
-class Marks:
+class Marks(NamedTuple):
     session: str
     role: str
     """`debug` or `sidecar`."""

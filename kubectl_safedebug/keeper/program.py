@@ -124,8 +124,7 @@ def _assignments(variables: dict[str, str], prefix: str = "_") -> str:
     return " ".join(f"{prefix}{name}={shlex.quote(value)}" for name, value in variables.items())
 
 
-@dataclass(frozen=True)
-class Allowance:
+class Allowance(NamedTuple):
     """The budget as the guard found it in the pod."""
 
     budget: Budget
@@ -158,8 +157,7 @@ class Allowance:
         )
 
 
-@dataclass(frozen=True)
-class Overrun:
+class Overrun(NamedTuple):
     resource: str
     """`memory`, `shm` or `disk`."""
     used: int

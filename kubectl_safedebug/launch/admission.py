@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from kubectl_safedebug.base.concurrency import Deadline, in_background
 from kubectl_safedebug.base.errors import AdmissionRefused, SafedebugError
@@ -51,8 +51,7 @@ QUOTA_LAG = 5
 """Seconds for which a quota may still count a pod that is gone."""
 
 
-@dataclass(frozen=True)
-class Admitted:
+class Admitted(NamedTuple):
     plan: Plan
     stored: Sequence[Pod] = ()
     """Empty if a webhook allows no dry run."""
@@ -180,7 +179,7 @@ def _best(
             admitted = Admitted(_as_stored(plan, stored), stored, first_words)
         except AdmissionRefused as error:
             if allows_no_dry_run(_words(error)):
-                return Admitted(replace(plan, fallbacks=tuple(offers[offers.index(plan) + 1 :])), (), _words(error))
+                return Admitted(plan._replace(fallbacks=tuple(offers[offers.index(plan) + 1 :])), (), _words(error))
             refused.append((plan, error))
             continue
         last = plan.containers[-1] if plan.containers and Needs.of(request).reads_target else None
@@ -213,7 +212,7 @@ def _as_stored(plan: Plan, stored: Sequence[Pod]) -> Plan:
                 "Give another user with --run-as UID:GID.",
             )
         warnings += [change] if change else []
-    return replace(plan, warnings=(*plan.warnings, *warnings))
+    return plan._replace(warnings=(*plan.warnings, *warnings))
 
 
 def _words(error: SafedebugError) -> str:
@@ -282,7 +281,7 @@ def admit_new_pod(
         if request.copy_to and re.search("(exceeded|failed) quota", error.message):
             error.fix = "A copy counts as its original does. Make room, or debug the pod itself, which takes no quota."
         raise
-    return replace(admitted, plan=amendments.applied(admitted.plan))
+    return admitted._replace(plan=amendments.applied(admitted.plan))
 
 
 def _await_free_name(client: Client, plan: Plan, deadline: Deadline) -> bool:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import DeadlineExceeded, SafedebugError
@@ -18,8 +18,7 @@ _SECONDS, _MOST_PODS = 2, 2000
 _WORKLOADS = {"ReplicaSet": "rs", "StatefulSet": "sts", "DaemonSet": "ds", "Job": "job"}
 
 
-@dataclass(frozen=True)
-class ChosenPod:
+class ChosenPod(NamedTuple):
     """It is small, since a run over many pods holds one for each."""
 
     client: Client

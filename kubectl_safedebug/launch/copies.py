@@ -6,7 +6,6 @@ Two things show only once it runs, and it is then made again.
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from kubectl_safedebug.base.concurrency import Cancellation, Deadline, in_background
 from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded, SafedebugError
@@ -104,8 +103,8 @@ def _made_room_for(
     def dry_run(candidate: Plan) -> list[Pod]:
         return [pods.create_pod(client, candidate.manifest or {}, deadline, dry_run=True)]
 
-    return replace(
-        admit_new_pod(candidates, dry_run, original, request, deadline.within(QUOTA_LAG)).plan, replaces=None
+    return admit_new_pod(candidates, dry_run, original, request, deadline.within(QUOTA_LAG)).plan._replace(
+        replaces=None
     )
 
 

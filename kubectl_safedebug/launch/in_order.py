@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import AdmissionRefused, SafedebugError
@@ -207,7 +207,7 @@ class _Launch:
         notify(ContainerProgress(scout.name, "ready", saw))
         if plan.manifest and self.request.run_as != TARGET and not (user and user.known):
             notify(Fact(f"Container {saw}. Profile {plan.profile}."))
-            return replace(plan, scout=None, fallbacks=())
+            return plan._replace(scout=None, fallbacks=())
         request = self.request._replace(target_container=plan.target, user_name=scout.marks.user)
         names = imported_names(client, pod, request, deadline)
         final = admit_ephemeral(client, pod, request, plan.session, self.resources.host, names, deadline, found).plan
@@ -215,4 +215,4 @@ class _Launch:
             if warning not in plan.warnings:
                 notify(Caution(warning))
         notify(Fact(f"Container {saw}. Profile {final.profile}."))
-        return replace(final, manifest=plan.manifest)
+        return final._replace(manifest=plan.manifest)

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from kubectl_safedebug.base.concurrency import Deadline, in_background
 from kubectl_safedebug.base.errors import AdmissionRefused, Cancelled, ConnectionLost, DeadlineExceeded, SafedebugError
@@ -44,8 +44,7 @@ from kubectl_safedebug.virtual.host import Host, inspect_host
 _GRACE_SECONDS = 0.1
 
 
-@dataclass(frozen=True)
-class Preflight:
+class Preflight(NamedTuple):
     pod: Pod
     """The one that was pointed at. For a node, the one to be created."""
     plan: Plan | None
@@ -85,7 +84,7 @@ def check_pod(
     ports = {} if copying else dict(port_findings(client, pod, deadline))
     preflight = _conclude(pod, admitted, request, host.result(), permissions.result(), [*findings, *ports.values()])
     risks = filter(None, [memory_risk and memory_risk()])
-    return replace(preflight, findings=(*preflight.findings, *risks), port_holders=tuple(ports))
+    return preflight._replace(findings=(*preflight.findings, *risks), port_holders=tuple(ports))
 
 
 def check_node(

@@ -23,12 +23,10 @@ class Notice(Event):
     text: str
 
 
-@dataclass(frozen=True)
 class Fact(Notice):
     """A notice that can wait. Off a terminal, several share one line."""
 
 
-@dataclass(frozen=True)
 class Change(Notice):
     """Something has changed during a wait. It is shown at once, also off a terminal."""
 

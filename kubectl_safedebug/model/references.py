@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.base.text import suggestion
 
 
-@dataclass(frozen=True)
-class Kind:
+class Kind(NamedTuple):
     singular: str
     short: str
     group: str = ""
@@ -44,8 +43,7 @@ _WITHOUT_PODS = re.compile("(cm|configmap|secret|cj|cronjob|ns|namespace|pvc?|sa
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 
 
-@dataclass(frozen=True)
-class Reference:
+class Reference(NamedTuple):
     kind: Kind
     name: str
     namespace: str | None = None

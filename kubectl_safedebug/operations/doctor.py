@@ -56,7 +56,7 @@ def diagnose(client: Client, request: Request, hooks: Hooks) -> Diagnosis:
             preflight = check_pod(client, pod, request, deadline, ignore)
             further = (check_pod(client, pod, each, deadline, ignore) for each in requests_of_steps(request))
             against = (found for each in further for found in each.findings if found.level in ("problem", "risk"))
-            preflight = replace(preflight, findings=tuple(dict.fromkeys((*preflight.findings, *against))))
+            preflight = preflight._replace(findings=tuple(dict.fromkeys((*preflight.findings, *against))))
         diagnosis = _with_preflight(diagnosis, preflight, request)
     except (Cancelled, UsageError):
         raise

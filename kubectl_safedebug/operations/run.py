@@ -126,7 +126,7 @@ class _Run(Generic[T]):
                 for each in resolve(client, self._request, target, deadline, ignore):
                     if (each.context, each.namespace, each.name, each.uid) not in self._known:
                         self._hooks.notify(PodsFound(1))
-                        yield replace(each, label=self._name(each.context, each.name))
+                        yield each._replace(label=self._name(each.context, each.name))
 
     def _take_up(self, chosen: ChosenPod) -> Future[None]:
         def in_its_turn() -> None:
@@ -178,7 +178,7 @@ class _Run(Generic[T]):
         hooks.notify(PodsFound(len(found), {each.name: each.state for each in found if each.state}))
         namesakes = Counter(each.name for each in found)
         return [
-            replace(each, label=self._name(each.context, each.full_name if namesakes[each.name] > 1 else each.name))
+            each._replace(label=self._name(each.context, each.full_name if namesakes[each.name] > 1 else each.name))
             for each in found
         ]
 

@@ -6,8 +6,8 @@ No code of ours runs in the pod early enough to tell the first, so all of this g
 import json
 import posixpath
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from kubectl_safedebug.base.errors import SafedebugError, UsageError
 from kubectl_safedebug.base.text import KI, MI, counted, format_cpu, format_duration, parse_quantity, size
@@ -51,8 +51,7 @@ _NOTABLE_ENTRIES = 64 * KI
 _NEW_POD = "Debug a copy with --copy-to NAME, or have the pod replaced. A live debug session can still be resumed."
 
 
-@dataclass(frozen=True)
-class Wish:
+class Wish(NamedTuple):
     """One --max option."""
 
     text: str = "auto"

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from kubectl_safedebug.keeper.marks import KEEPER_COMMAND, PREFIX, Marks, literal, whole_seconds
 from kubectl_safedebug.model.needs import Needs
@@ -12,8 +12,7 @@ from kubectl_safedebug.plan.budget import ContainerBudget
 from kubectl_safedebug.plan.environment import Shared, check_for_keeper, in_spec
 
 
-@dataclass(frozen=True)
-class PlannedContainer:
+class PlannedContainer(NamedTuple):
     spec: Json
     marks: Marks
     budget: ContainerBudget
@@ -26,8 +25,7 @@ class PlannedContainer:
         return str(self.spec["name"])
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(NamedTuple):
     """What all containers of one debug session have in common."""
 
     pod: Pod
@@ -66,7 +64,7 @@ def _debug(setting: Setting, existing: Json) -> PlannedContainer:
     request, shared = setting.request, setting.shared
     detached = None if request.attach else f"exec {shlex.join(request.command)}"
     marks = _marks(setting, "debug", "debug", setting.target, request.runs_direct, detached)
-    marks = replace(marks, in_target=Needs.of(request).in_target)
+    marks = marks._replace(in_target=Needs.of(request).in_target)
     name = request.container or f"debug-{setting.session}"
     image = request.image or existing.get("image") or request.default_image or DEFAULT_IMAGE
     spec = _common(setting, existing | {"name": name, "image": image}, marks)
@@ -85,7 +83,7 @@ def _debug(setting: Setting, existing: Json) -> PlannedContainer:
         from kubectl_safedebug.plan.custom import apply_custom
 
         spec = apply_custom(spec, request.custom)
-    return replace(_planned(setting, spec, marks), exposed=tuple(name for name in exposed if exposed[name]))
+    return _planned(setting, spec, marks)._replace(exposed=tuple(name for name in exposed if exposed[name]))
 
 
 def _marks(setting: Setting, role: str, name: str, target: str | None, direct: bool, command: str | None) -> Marks:
@@ -93,7 +91,7 @@ def _marks(setting: Setting, role: str, name: str, target: str | None, direct: b
     marks = Marks(setting.session, role, name, target, reason=request.reason or None, user=request.user_name)
     if direct:
         return marks
-    return replace(marks, lease=whole_seconds(request.lease), ttl=whole_seconds(request.ttl), command=command or None)
+    return marks._replace(lease=whole_seconds(request.lease), ttl=whole_seconds(request.ttl), command=command or None)
 
 
 def _common(setting: Setting, base: Json, marks: Marks) -> Json:
@@ -119,12 +117,12 @@ def _as_main_process(spec: Json, request: Request) -> Json:
 
 def _marked(container: PlannedContainer, budget: str | None) -> PlannedContainer:
     """Last, so that --custom cannot take the keeper or the marks away."""
-    marks = container.marks if container.marks.direct else replace(container.marks, budget=budget)
+    marks = container.marks if container.marks.direct else container.marks._replace(budget=budget)
     env = [entry for entry in container.spec.get("env") or [] if not entry["name"].startswith(PREFIX)]
     spec = container.spec | {"env": env + marks.env()}
     if not marks.direct:
         spec = without(spec, "args", "stdinOnce", "tty") | {"command": _literals(KEEPER_COMMAND), "stdin": True}
-    return replace(container, spec=spec, marks=marks)
+    return container._replace(spec=spec, marks=marks)
 
 
 def _literals(words: Sequence[str]) -> list[str]:

@@ -4,7 +4,6 @@ An ephemeral container has no limits of its own, and lives under these.
 """
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
 from kubectl_safedebug.base.text import format_duration, parse_quantity
@@ -23,8 +22,7 @@ _CONSEQUENCES = {
 }
 
 
-@dataclass(frozen=True)
-class PodLimits:
+class PodLimits(NamedTuple):
     """Bytes and CPUs. 0 is no limit."""
 
     memory: float = 0
@@ -61,7 +59,7 @@ def own_limits(pod: Pod, name: str) -> PodLimits:
 
 def within_container(limits: PodLimits, pod: Pod, name: str) -> PodLimits:
     """What runs in one of the pod's own containers is under that one's limits too."""
-    pairs = zip(astuple(limits), astuple(own_limits(pod, name)), strict=True)
+    pairs = zip(limits, own_limits(pod, name), strict=True)
     return PodLimits(*(min(filter(None, pair), default=0) for pair in pairs))
 
 

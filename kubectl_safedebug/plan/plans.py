@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.keeper.marks import is_disposable
@@ -23,8 +23,7 @@ from kubectl_safedebug.plan.target import choose_target, is_windows
 _ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     session: str
     namespace: str
     pod: str
@@ -102,15 +101,15 @@ def ephemeral_plans(
         plan = Plan(session, pod.namespace, pod.name, containers, privilege.description, target.visible)
         if found:
             debug = scout.remembering(containers[-1], pod, str(target.visible), found)
-            plan = replace(plan, containers=(*containers[:-1], debug))
+            plan = plan._replace(containers=(*containers[:-1], debug))
         elif needs_scout(privilege, request):
-            plan = replace(plan, scout=scout.planned_scout(pod, request, containers))
+            plan = plan._replace(scout=scout.planned_scout(pod, request, containers))
         if target.visible and Needs.of(request).reads_target and not plan.scout:
             # The user who gives numbers may know better than an earlier scout.
             theirs = runs_as(pod, target.visible, seen if request.run_as in (None, TARGET) else None)
-            plan = replace(plan, obstacle=sure_obstacle(pod, containers[-1].spec, theirs))
-        plan = replace(plan, notices=tuple(filter(None, [target.passed_over])))
-        plans.append(replace(plan, warnings=warnings + container_warnings(containers, pod, can_delete=is_copy)))
+            plan = plan._replace(obstacle=sure_obstacle(pod, containers[-1].spec, theirs))
+        plan = plan._replace(notices=tuple(filter(None, [target.passed_over])))
+        plans.append(plan._replace(warnings=warnings + container_warnings(containers, pod, can_delete=is_copy)))
     return plans
 
 

@@ -5,7 +5,6 @@ The object that comes back is the truth, not the one that was sent.
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 from kubectl_safedebug.base.errors import SafedebugError
 from kubectl_safedebug.keeper.marks import read_marks
@@ -204,13 +203,13 @@ def meeting(plan: Plan, demands: Collection[str]) -> Plan:
             spec["securityContext"] = (spec.get("securityContext") or {}) | {"readOnlyRootFilesystem": True}
         if _ALWAYS_PULL in demands:
             spec["imagePullPolicy"] = "Always"
-        return replace(container, spec=spec)
+        return container._replace(spec=spec)
 
     if not demands:
         return plan
-    plan = replace(plan, containers=tuple(map(changed, plan.containers)), scout=plan.scout and changed(plan.scout))
+    plan = plan._replace(containers=tuple(map(changed, plan.containers)), scout=plan.scout and changed(plan.scout))
     if plan.manifest and not plan.ephemeral:
-        plan = replace(plan, manifest=with_containers(plan.manifest, plan.specs))
+        plan = plan._replace(manifest=with_containers(plan.manifest, plan.specs))
     if READ_ONLY in demands:
-        plan = replace(plan, profile=f"{plan.profile}, read-only", warnings=(*plan.warnings, _READ_ONLY_WARNING))
+        plan = plan._replace(profile=f"{plan.profile}, read-only", warnings=(*plan.warnings, _READ_ONLY_WARNING))
     return plan

@@ -1,6 +1,6 @@
 """Whether a pod can take an ephemeral container now, whose processes that should see, and what --when can wait for."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kubectl_safedebug.base.errors import SafedebugError, UsageError
 from kubectl_safedebug.model.conditions import FORMS, Condition
@@ -14,8 +14,7 @@ _STARTING = ("ContainerCreating", "PodInitializing", "")
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     name: str | None = None
     """The container whose variables and volumes may be borrowed."""
     running: bool = False

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from kubectl_safedebug.base.concurrency import Cancellation, Cleanup, Deadline
@@ -148,11 +147,11 @@ class Files:
             self._notify(Caution(f"{spec.remote} may be the application's own file, which the push then replaces."))
         removes = container.link and container.link.generation
         ours = f"/dev/shm/.safedebug-{marks.session}-{marks.name}"
-        spec = replace(spec, records=f"{ours}.stage") if removes else spec
+        spec = spec._replace(records=f"{ours}.stage") if removes else spec
         if "shm" not in container.budget.charged_for(spec.remote) or self._resources.owns_pod:
             return spec
         self._in_shm.setdefault(container, set()).add(spec.remote)
-        return replace(spec, notes=f"{ours}.pushed") if removes else spec
+        return spec._replace(notes=f"{ours}.pushed") if removes else spec
 
 
 def _cpus(container: LiveContainer) -> float | None:

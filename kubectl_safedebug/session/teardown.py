@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kubectl_safedebug.base.concurrency import Cancellation, Deadline, in_background, in_parallel
 from kubectl_safedebug.base.errors import Cancelled, NotCollectable, SafedebugError, UsageError
@@ -134,8 +134,7 @@ def leave_running(resources: Resources, deadline: Deadline, *, detach: bool) -> 
         notify(Notice(f"It is held for up to {left}. To end it sooner: {way}"))
 
 
-@dataclass(frozen=True)
-class Incident:
+class Incident(NamedTuple):
     subject: str | None
     """The container that ended, or None for the whole pod."""
     what: str

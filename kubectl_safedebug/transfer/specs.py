@@ -3,21 +3,19 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from kubectl_safedebug.base.errors import UsageError
 from kubectl_safedebug.base.text import suggestion
 
 
-@dataclass(frozen=True)
-class CollectSpec:
+class CollectSpec(NamedTuple):
     where: str
     path: str
 
 
-@dataclass(frozen=True)
-class PushSpec:
+class PushSpec(NamedTuple):
     local: Path
     remote: str
     """The path never ends in a slash, unless it is the root."""

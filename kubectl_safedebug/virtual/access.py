@@ -7,8 +7,7 @@ this file.
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import Cancelled, SafedebugError, UsageError
@@ -204,8 +203,7 @@ def _container_ids(pod: Pod) -> set[str]:
     return {each["containerID"] for each in statuses + earlier if each.get("containerID")}
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(NamedTuple):
     pods: tuple[HostPod, ...] = ()
     """The host pods, from the nearest to the farthest that we can read."""
     trouble: str = ""
@@ -234,19 +232,19 @@ def reach_host(client: Client, pod: Pod, kind: Kind, request: Request, deadline:
     while access.pods and not access.complete:
         last = access.pods[-1]
         if run_by_kubelet(last.latest) or not (outer := detect(last.client, last.latest, deadline)).virtual:
-            access = replace(access, complete=True)
+            access = access._replace(complete=True)
             break
         guess = request._replace(host_context=None, host_kubeconfig=None, host_namespace=None)
         deeper = _next_level(last.client, last.latest, outer, guess, deadline)
         if not deeper.pods or len(access.pods) == _DEEPEST:
             why = deeper.trouble or "no context for its own host is known"
-            return replace(access, no_dry_run=f"the host is virtual too, and {why}")
-        access = replace(access, pods=access.pods + deeper.pods)
+            return access._replace(no_dry_run=f"the host is virtual too, and {why}")
+        access = access._replace(pods=access.pods + deeper.pods)
     try:
         for each in access.pods:
             each.try_empty_change(deadline)
     except HostTrouble as trouble:
-        return replace(access, no_dry_run=str(trouble))
+        return access._replace(no_dry_run=str(trouble))
     return access
 
 

@@ -5,8 +5,7 @@ That goes for ours, and for those that were in the pod before us and may be in o
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import SafedebugError
@@ -100,8 +99,7 @@ class Witness:
         ]
 
 
-@dataclass(frozen=True)
-class Undelivered:
+class Undelivered(NamedTuple):
     spec: Json
     certain: bool
     """Whether the host is known to lack it. Otherwise all we know is that it has no status."""

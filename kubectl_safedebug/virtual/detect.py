@@ -7,8 +7,8 @@ import hashlib
 import re
 import threading
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, replace
-from typing import Literal, TypeVar
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeVar
 
 from kubectl_safedebug.base.concurrency import Deadline, in_background
 from kubectl_safedebug.base.errors import SafedebugError, unless_it_fails
@@ -63,8 +63,7 @@ def host_client(client: Client, host: Cluster, *, interactive: bool) -> Client:
         return hosts[host]
 
 
-@dataclass(frozen=True)
-class Instance:
+class Instance(NamedTuple):
     """One vcluster, and the host namespace that it is installed in. Both are hints until a UID confirms them."""
 
     name: str
@@ -107,16 +106,14 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-@dataclass(frozen=True)
-class Signs:
+class Signs(NamedTuple):
     context: str = ""
     certificate: Collection[str] = ()
     answering_pod: str | None = None
     node: Json | None = None
 
 
-@dataclass(frozen=True)
-class Kind:
+class Kind(NamedTuple):
     system: System
     evidence: str
     instances: tuple[Instance, ...] = ()
@@ -152,7 +149,7 @@ def classify(pod: Pod, signs: Signs) -> Kind:
     hint = "its serving certificate" if certified is not None else "the context's name" if named else ""
     kind = _relative(pod, signs) or _synced(pod, signs) or _unproven(pod, signs, hint)
     host_pod = signs.answering_pod if signs.answering_pod != pod.name else None
-    return replace(kind, instances=instances, parent=(named[1] or None) if named else None, host_pod=host_pod)
+    return kind._replace(instances=instances, parent=(named[1] or None) if named else None, host_pod=host_pod)
 
 
 def run_by_kubelet(pod: Pod) -> bool:

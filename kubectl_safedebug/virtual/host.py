@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import AdmissionRefused, Cancelled, DeadlineExceeded, SafedebugError
@@ -72,7 +72,7 @@ def inspect_host(
         access = reach_host(client, pod, kind, request, deadline)
     if access.pods and kind.system != "vcluster":
         is_k3k = K3K_LABEL in access.pods[0].latest.labels
-        kind = replace(kind, system="k3k" if is_k3k else "vcluster", evidence="its host pod says so")
+        kind = kind._replace(system="k3k" if is_k3k else "vcluster", evidence="its host pod says so")
     host = Host(client, pod, request, notify, kind, access)
     findings = [kind_finding(kind, pod, ephemeral=ephemeral)]
     findings += host_findings(kind, access, request, new_pod=new_pod and not ephemeral)

@@ -3,7 +3,6 @@
 import os
 import stat
 import threading
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -59,7 +58,7 @@ def test_a_folder_is_merged_into_one_that_exists(place, remote, tmp_path, send):
 @pytest.mark.parametrize("text", ["kit/probe:shm/sub/own", "kit/probe:shm/link", "kit:shm"])
 def test_in_a_shared_folder_only_what_we_pushed_is_replaced(place, remote, tmp_path, events, text):
     def send_shared(text):
-        spec = replace(parse_push(f"{tmp_path}/{text}"), notes=str(remote / "notes"))
+        spec = parse_push(f"{tmp_path}/{text}")._replace(notes=str(remote / "notes"))
         push(place, spec, Cancellation(), events)
 
     plant(remote / "shm", theirs := {"sub/own": b"theirs", "link": Path("nowhere")})

@@ -2,7 +2,6 @@
 
 import os
 import stat
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -21,7 +20,7 @@ def send(tmp_path, remote, events):
     """The keeper's records lie in `remote` too, so that a test sees whether one is left."""
 
     def run(place, text, stop=None):
-        spec = replace(parse_push(f"{tmp_path}/{text}"), records=f"{remote}/record")
+        spec = parse_push(f"{tmp_path}/{text}")._replace(records=f"{remote}/record")
         push(place, spec, stop or Cancellation(), events)
         return sum(process.sent for process in place.started)
 

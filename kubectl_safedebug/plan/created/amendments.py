@@ -2,7 +2,7 @@
 
 import copy
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from kubectl_safedebug.keeper.marks import read_marks
 from kubectl_safedebug.keeper.own_image import TOOLS_CONTAINER
@@ -54,7 +54,7 @@ class Amendments:
     def applied(self, plan: Plan) -> Plan:
         pod = Pod(copy.deepcopy(plan.manifest or {}))
         notes = [*self._give_resources(pod), *self._leave_to_injector(pod, plan)]
-        return replace(plan, manifest=pod.raw, warnings=(*plan.warnings, *notes))
+        return plan._replace(manifest=pod.raw, warnings=(*plan.warnings, *notes))
 
     def _give_resources(self, pod: Pod) -> list[str]:
         """A limit alone would also be the request. The application's containers keep what they have."""

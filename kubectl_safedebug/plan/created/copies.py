@@ -5,7 +5,6 @@ A port of a node belongs to one pod, so a copy does without it, runs on another 
 
 import copy
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 from kubectl_safedebug.base.errors import SafedebugError, UsageError
 from kubectl_safedebug.model.needs import Needs
@@ -37,7 +36,7 @@ def copy_plans(
     pod = Pod(bare)
     plan = Plan(session, pod.namespace, pod.name, (), "", manifest=bare, ephemeral=False)
     warnings = _copy_warnings(original, pod, request)
-    plan = replace(plan, replaces=original.name if request.replace else None, warnings=warnings)
+    plan = plan._replace(replaces=original.name if request.replace else None, warnings=warnings)
     if images_only:
         return [plan]
     refuse_windows(is_windows(pod), f"Pod {original.name}", request)
@@ -66,10 +65,9 @@ def copy_plans(
         )
         if ephemeral:
             # The copy shares its processes, and a target that is not running would keep us from starting.
-            containers = tuple(replace(each, spec=without(each.spec, "targetContainerName")) for each in containers)
+            containers = tuple(each._replace(spec=without(each.spec, "targetContainerName")) for each in containers)
         plans.append(
-            replace(
-                plan,
+            plan._replace(
                 containers=containers,
                 profile=privilege.description,
                 target=target,
@@ -194,7 +192,7 @@ def with_free_ports(plan: Plan, original: Pod, request: Request, *, other_node: 
         note = (
             f"The copy shares the network of {node} with {original.name}. `start-app` would compete for port {ports}."
         )
-    return replace(plan, manifest=pod.raw, warnings=(*plan.warnings, note))
+    return plan._replace(manifest=pod.raw, warnings=(*plan.warnings, note))
 
 
 def _holds_ports(pod: Pod) -> bool:

@@ -10,7 +10,6 @@ import posixpath
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 
 from kubectl_safedebug.base.text import MI
 from kubectl_safedebug.keeper import own_image
@@ -83,7 +82,7 @@ def with_start_app(plan: Plan, original: Pod, container: PlannedContainer) -> Pl
     words = enumerate(spec_words(original, container.name), 1)
     env = [*container.spec["env"], *({"name": f"{WORD_VARIABLE}{n}", "value": word} for n, word in words)]
     spec = container.spec | {"env": env, "volumeMounts": [*container.spec.get("volumeMounts", []), MOUNT]}
-    return _started_by(plan, replace(container, spec=spec), "sh", MI)
+    return _started_by(plan, container._replace(spec=spec), "sh", MI)
 
 
 def with_tools(plan: Plan, container: PlannedContainer, request: Request) -> list[Plan]:
@@ -92,7 +91,7 @@ def with_tools(plan: Plan, container: PlannedContainer, request: Request) -> lis
     renamed = {"name": own_image.PRELOAD_VARIABLE}
     env = [each | renamed if each["name"] == "LD_PRELOAD" else each for each in container.spec["env"]]
     env += [{"name": "LD_PRELOAD", "value": ""}] if env != container.spec["env"] else []
-    plan = _started_by(plan, replace(container, spec=container.spec | {"env": env}), TOOLS_SHELL, _TOOLS_ROOM)
+    plan = _started_by(plan, container._replace(spec=container.spec | {"env": env}), TOOLS_SHELL, _TOOLS_ROOM)
     pod = Pod(plan.manifest or {})
     tools = tools_container(pod, container.name, request)
     variants = [tools]
@@ -101,7 +100,7 @@ def with_tools(plan: Plan, container: PlannedContainer, request: Request) -> lis
         sizes = {"requests": {"ephemeral-storage": "1Mi"}, "limits": {"ephemeral-storage": str(limit + _TOOLS_ROOM)}}
         variants.insert(0, tools | {"resources": sizes})
     specs = (pod.spec | {"initContainers": [each, *pod.init_containers]} for each in variants)
-    return [replace(plan, manifest=pod.raw | {"spec": spec}) for spec in specs]
+    return [plan._replace(manifest=pod.raw | {"spec": spec}) for spec in specs]
 
 
 def tools_image(request: Request) -> str:
@@ -141,8 +140,8 @@ def _started_by(plan: Plan, container: PlannedContainer, shell: str, room: int) 
     manifest = new_pods.with_containers(pod.raw, [(pod.spec_of(container.name)) | changed])
     others = [each for each in pod.spec.get("volumes") or [] if each["name"] != MOUNT["name"]]
     manifest["spec"]["volumes"] = [*others, tools_volume(room)]
-    containers = tuple(replace(each, spec=spec) if each.name == container.name else each for each in plan.containers)
-    return replace(plan, containers=containers, manifest=manifest)
+    containers = tuple(each._replace(spec=spec) if each.name == container.name else each for each in plan.containers)
+    return plan._replace(containers=containers, manifest=manifest)
 
 
 def naming_pod(copy: Pod, original: Pod, name: str) -> Json:

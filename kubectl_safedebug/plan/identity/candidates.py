@@ -4,7 +4,6 @@ Reading a process's files takes root with SYS_PTRACE, or its uid, its gid and ev
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.pod import Json, Pod, without
@@ -70,7 +69,7 @@ class _Candidates:
             if self._known:
                 return self._exactly(now)
             guesses = [*self._non_root(), *self._root(None, tracing=False)]
-            return [replace(each, wants_scout=True) for each in guesses]
+            return [each._replace(wants_scout=True) for each in guesses]
         if self._run_as:
             return self._exactly(parse_run_as(self._run_as))
         if custom.get("runAsNonRoot"):
@@ -93,7 +92,7 @@ class _Candidates:
         user = self._started if self._started.known or self._started.uid == 0 else self._now
         if user.uid == 0 or user.known or self._known:
             return self._exactly(user)
-        return [replace(each, wants_scout=self._may_scout) for each in (*self._non_root(), *self._exactly(User(0)))]
+        return [each._replace(wants_scout=self._may_scout) for each in (*self._non_root(), *self._exactly(User(0)))]
 
     def _prefers_non_root(self) -> bool:
         if pod_context(self._pod).get("runAsNonRoot") or (self._started.uid and self._started.known):
@@ -169,8 +168,8 @@ class _Candidates:
         if not self._must_read:
             return roots
         if self._now.uid:
-            return [replace(each, wants_scout=True) for each in roots] if self._may_scout else []
-        return [replace(each, wants_scout=self._may_scout) for each in roots]
+            return [each._replace(wants_scout=True) for each in roots] if self._may_scout else []
+        return [each._replace(wants_scout=self._may_scout) for each in roots]
 
     def _non_root(self) -> list[Privilege]:
         now, usual = self._now, started_as(self._pod, self._measure)
@@ -179,7 +178,7 @@ class _Candidates:
         uid = now.uid or usual.uid or SPARE_UID
         users = [(first, False), (first, True), (User(uid, now.gid or usual.gid or uid), True)]
         offers = (self._offer(self._hardened(user, strictly=strictly)) for user, strictly in users)
-        return [replace(each, wants_scout=self._may_scout) for each in offers]
+        return [each._replace(wants_scout=self._may_scout) for each in offers]
 
     def _hardened(self, user: User, add: Iterable[str] = (), *, strictly: bool) -> Json:
         """`strictly` spells out what is true anyway, for policies that look for the very words."""

@@ -6,7 +6,6 @@ what it found. The status lags, so the containers that follow it carry both in t
 
 import hashlib
 import re
-from dataclasses import replace
 
 from kubectl_safedebug.keeper.marks import KEEPER_COMMAND, PREFIX, literal, whole_seconds
 from kubectl_safedebug.model.pod import Json, Pod, without
@@ -27,8 +26,8 @@ def planned_scout(pod: Pod, request: Request, others: tuple[PlannedContainer, ..
     """It is like the debug container wherever a policy may care, but needs no privilege, volume or variable."""
     debug = others[-1]
     lease, ttl = whole_seconds(min(request.lease, _LEASE)), whole_seconds(min(request.ttl, _TTL))
-    marks = replace(
-        debug.marks, role=SCOUT, name=SCOUT, lease=lease, ttl=ttl, command=None, budget=None, in_target=False
+    marks = debug.marks._replace(
+        role=SCOUT, name=SCOUT, lease=lease, ttl=ttl, command=None, budget=None, in_target=False
     )
     names = (f"{stem}-{marks.session}" for stem in (SCOUT, *(f"{SCOUT}{number}" for number in range(len(others)))))
     with_shell = (each.spec["image"] for each in reversed(others) if not each.marks.direct)
@@ -59,7 +58,7 @@ def read_report(text: str) -> User | None:
 
 def remembering(container: PlannedContainer, pod: Pod, target: str, found: str) -> PlannedContainer:
     entry = {"name": _VARIABLE, "value": " ".join((*_subject(pod, target), found))}
-    return replace(container, spec=container.spec | {"env": [*container.spec["env"], entry]})
+    return container._replace(spec=container.spec | {"env": [*container.spec["env"], entry]})
 
 
 def scouted(pod: Pod, target: str | None) -> User | None:

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from kubectl_safedebug.base.errors import SafedebugError, UsageError
 from kubectl_safedebug.base.text import suggestion
@@ -27,8 +27,7 @@ SPARE_UID = 65532
 _ADDED = {"general": ["SYS_PTRACE"], "netadmin": ["NET_ADMIN", "NET_RAW"]}
 
 
-@dataclass(frozen=True)
-class Privilege:
+class Privilege(NamedTuple):
     context: Json
     description: str
     wants_scout: bool = False
@@ -147,4 +146,4 @@ def with_capabilities(privilege: Privilege, request: Request) -> Privilege:
     if not (missing := [name for name in dict.fromkeys(request.capabilities) if name not in held]):
         return privilege
     context = privilege.context | {"capabilities": {"add": [*added, *missing]}}
-    return replace(privilege, context=context, description=f"{privilege.description} with {', '.join(missing)}")
+    return privilege._replace(context=context, description=f"{privilege.description} with {', '.join(missing)}")

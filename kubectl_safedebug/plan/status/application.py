@@ -1,7 +1,7 @@
 """What happened to a pod's own containers between two readings, and whether we may have had a part in it."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kubectl_safedebug.base.text import MI, size
 from kubectl_safedebug.keeper.marks import read_marks
@@ -13,8 +13,7 @@ from kubectl_safedebug.plan.limits import own_limits, pod_limits
 _AMPLE = 32 * MI
 
 
-@dataclass(frozen=True)
-class End:
+class End(NamedTuple):
     """The last one of a container."""
 
     container: str
@@ -30,8 +29,7 @@ class End:
         return f"{self.reason}, exit code {self.details.get('exitCode', 'unknown')}"
 
 
-@dataclass(frozen=True)
-class Presence:
+class Presence(NamedTuple):
     """What our containers were doing."""
 
     memory: int | None

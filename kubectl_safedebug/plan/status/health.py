@@ -1,8 +1,8 @@
 """Why a pod is unwell, from its status and its warning events, and which way in fits that."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from kubectl_safedebug.base.text import counted, format_duration
 from kubectl_safedebug.keeper.marks import read_marks
@@ -19,8 +19,7 @@ _NO_IMAGE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidIm
 _SIGNALS = {4: "SIGILL", 6: "SIGABRT", 7: "SIGBUS", 9: "SIGKILL", 11: "SIGSEGV", 15: "SIGTERM"}
 
 
-@dataclass(frozen=True)
-class Remedy:
+class Remedy(NamedTuple):
     purpose: str
     options: tuple[str, ...] | None
     """Of our own command. None where no container of ours can help, and `kubectl describe` says more."""

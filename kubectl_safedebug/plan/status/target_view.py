@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from kubectl_safedebug.keeper.own_image import shell_of
 from kubectl_safedebug.model.pod import Pod
@@ -23,8 +22,7 @@ _USES_ROOT = re.compile(r"\$(TARGET_ROOT\b|\{TARGET_ROOT\})")
 _TESTS_ROOT = re.compile(r'\[ (-[nz] )?"\$TARGET_(ROOT|PID)" \]')
 
 
-@dataclass(frozen=True)
-class TargetView:
+class TargetView(NamedTuple):
     """A keeper's answer to `hello`."""
 
     keeper_pid: int | None = None
@@ -47,7 +45,7 @@ class TargetView:
         numbers = zip((*words[:5], *words[6:]), (10, 10, 10, 10, 10, 16, 10, 10, 16), strict=False)
         values: list[Any] = [int(word, base) if re.fullmatch(_DIGITS[base], word) else None for word, base in numbers]
         tools = next((word[4:] for word in words if word.startswith("has=")), "")
-        return replace(cls(*values), tools=frozenset(filter(None, tools.split(","))))
+        return cls(*values)._replace(tools=frozenset(filter(None, tools.split(","))))
 
     @property
     def root(self) -> str | None:

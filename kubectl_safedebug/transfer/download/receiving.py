@@ -11,7 +11,6 @@ import stat
 import tarfile
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from kubectl_safedebug.transfer.download.fetcher import Fetcher
@@ -136,8 +135,7 @@ class Bundles:
         self.left_out.append(draft.entry)
 
 
-@dataclass(frozen=True)
-class _Header:
+class _Header(NamedTuple):
     number: int
     """In the header before the data this is the offset. In the one after, it is the exit code of `cat`."""
     stamp: bytes
