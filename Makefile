@@ -27,7 +27,7 @@ check: lint
 
 # The lab's first build, and then the guest, leave one processor free for `check`.
 test: .venv/installed
-	$(MAKE) -j2 check test-runtimes
+	$(MAKE) -j2 check test-runtimes WORKERS=3
 	$(MAKE) test-newest
 
 prepare-lab: .venv/installed
@@ -68,7 +68,7 @@ ifdef SAFEDEBUG_TEST_KUBECONFIG
 else
 	LAB_CONTAINERD=2 LAB_RUNTIME=crun $(WITH_CLUSTER) sh -c "\
 	{ $(BIN)/python -m lab guest up && $(GUEST_PYTEST) -m v2; } & \
-	$(PYTEST) tests/lab/test_runtimes.py && $(PYTEST) -n 2 $(LOCAL) && wait \$$!"
+	$(PYTEST) tests/lab/test_runtimes.py && $(PYTEST) $(LOCAL) && wait \$$!"
 endif
 
 test-v2: .venv/installed
