@@ -23,6 +23,14 @@ else:
     print(open(group + '/memory/memory.usage_in_bytes').read(), int(stat['cache']) - int(stat['shmem']))
     print(open(group + '/cpuacct/cpuacct.usage').read())
 """
+# Nanoseconds that the loop ran, and then the whole container, over the last 6 of 8 seconds.
+_BUSY = """spin() {
+  read -r now _ </proc/uptime; end=$((${now%.*} + $1))
+  while [ "${now%.*}" -lt $end ]; do read -r now _ </proc/uptime; done
+  read -r own _ </proc/$$/schedstat; cd /sys/fs/cgroup
+  if [ -e cpu.stat ]; then read -r _ all <cpu.stat; all=${all}000; else read -r all <cpuacct/cpuacct.usage; fi
+  echo "$own $all"
+}; spin 2; spin 6"""
 
 
 def cost(rig: Rig) -> None:
@@ -39,6 +47,8 @@ def cost(rig: Rig) -> None:
         second.delete()
     for cpu in ("1", "200m"):
         collect(rig, shop(cpu=cpu), cpu)
+    for cpu in ("1", "500m", "200m"):
+        busy_loop(rig, shop(cpu=cpu), cpu)
     idle(rig, {image: shop(cpu="1") for image in ("busybox", "debian", "gnu")})
 
 
@@ -52,6 +62,13 @@ def collect(rig: Rig, shop: Shop, cpu: str) -> None:
 
     guarded, unguarded = in_turns(min(rig.runs or 5, 5), run, partial(run, *UNGUARDED))
     ratio_row(f"Collect 256 MiB, under a CPU limit of {cpu}", guarded, "no budget", unguarded, None)
+
+
+def busy_loop(rig: Rig, shop: Shop, cpu: str) -> None:
+    """The guard is paid from the same budget, so what it uses the work does not get."""
+    own_before, before, own, used = map(int, rig.kubectl("safedebug", shop.name, "-q", "--", "sh", "-c", _BUSY).split())
+    share = (own - own_before) / (used - before)
+    row(f"A busy loop's part of the CPU budget, under a limit of {cpu}", "", "", f"{share:.0%}", "> 20%", share > 0.2)
 
 
 def idle(rig: Rig, shops: dict[str, Shop]) -> None:

@@ -8,7 +8,7 @@
 # shellcheck disable=SC2034,SC2086,SC2154,SC3043
 
 plan_action=run plan_survey=0 plan_brake='' plan_held_since='' plan_crowded_since='' plan_last_memory=0
-plan_shared_spared=0 plan_disk_spared=0 plan_probed=0 plan_walk_wanted='' plan_credit='' plan_paused_since=''
+plan_shared_spared=0 plan_disk_spared=0 plan_probed=0 plan_walk_wanted='' plan_credit='' plan_paused_until=''
 plan_credited=0 plan_credited_cpu=0 plan_free='' plan_memory_gap='' plan_disk_gap='' plan_dirty_brake=''
 plan_last_stored=0 plan_stored_since=0 plan_calm_memory='' plan_next_calm='' plan_calm_since=0 plan_held_memory=''
 
@@ -208,8 +208,8 @@ decide_storage() {
 
 # decide_cpu NOW. Credit grows with time and shrinks with use. In debt the work stands still until that is paid for.
 decide_cpu() {
-  local share=$cfg_cpu_max longest=1000 burst slice
-  plan_cpu_nap=''
+  local share=$cfg_cpu_max longest=1000 burst slice owed
+  plan_cpu_nap='' plan_burst=''
   { [ "$share" ] && [ "$cpu_counter" ]; } || return 0
   if [ "$cfg_cpu_quota" ] && [ "$cpu_app_rate" ]; then
     slice=$(((cfg_cpu_quota - cpu_app_rate) / 2))
@@ -221,21 +221,23 @@ decide_cpu() {
   # Each pause of a swarm costs us much, which is paid from the same credit.
   [ -z "$work_swarms" ] || longest=8000 slice=$((burst / 1000))
   # What the runtime spent on starting a command could not be slowed, and is not held against it.
-  if [ -z "$plan_credit" ] || { [ "$msg_started" ] && [ -z "$plan_paused_since" ]; }; then
+  if [ -z "$plan_credit" ] || { [ "$msg_started" ] && [ -z "$plan_paused_until" ]; }; then
     plan_credit=$burst
   else
     plan_credit=$((plan_credit + share * ($1 - plan_credited) - (cpu_used - plan_credited_cpu)))
     plan_credit=$((plan_credit > burst ? burst : plan_credit < -longest * share ? -longest * share : plan_credit))
   fi
-  plan_credited=$1 plan_credited_cpu=$cpu_used
-  if [ -z "$plan_paused_since" ]; then
-    [ "$plan_credit" -ge 0 ] || plan_paused_since=$1
-  elif [ "$plan_credit" -ge $((slice * 500)) ] || [ $(($1 - plan_paused_since)) -ge "$longest" ]; then
-    plan_paused_since=''
+  plan_credited=$1 plan_credited_cpu=$cpu_used plan_burst=$((burst / 1000))
+  # A pause's end is fixed as it begins. Each look at the credit would use up what the nap before it had earned.
+  if [ "$plan_paused_until" ]; then
+    [ "$1" -lt "$plan_paused_until" ] || plan_paused_until=''
+  elif [ "$plan_credit" -lt 0 ]; then
+    least owed $(((slice * 500 - plan_credit) / share)) "$longest"
+    plan_paused_until=$(($1 + owed))
   fi
-  if [ "$plan_paused_since" ]; then
+  if [ "$plan_paused_until" ]; then
     [ "$plan_action" != run ] || plan_action=pause
-    plan_cpu_nap=$(((slice * 500 - plan_credit) / share + 10))
+    plan_cpu_nap=$((plan_paused_until - $1 + 10))
   else
     plan_cpu_nap=$((plan_credit / 1000 > slice ? plan_credit / 1000 : slice))
   fi
@@ -253,6 +255,7 @@ decide_tracers() {
 
 # decide_pace NOW. The next look must come before the work could fill what is left, at 4 MiB a millisecond on each
 # processor, or less on a slow node. It is due after $plan_look, or sooner once $plan_look_cpu has been used.
+# Until then the naps grow from $plan_nap to $plan_longest_nap, since short ones would use up a small CPU budget.
 decide_pace() {
   local slowness filled quickest noise=4000 memory_nap=100
   least slowness 8 $((self_start_cost > 16 ? self_start_cost / 16 : 1))
@@ -262,7 +265,7 @@ decide_pace() {
   [ "$plan_processors" -ge 1 ] || plan_processors=1
   [ -z "$plan_memory_gap" ] || memory_nap=$((plan_memory_gap / filled / act_processors / (peer_working + 1) - 1))
   least plan_nap 100 "$memory_nap" ${plan_disk_gap:+$((plan_disk_gap / filled - 1))}
-  plan_look=4800 plan_tight=''
+  plan_look=4800 plan_tight='' plan_longest_nap=0
   [ "$plan_nap" -ge 10 ] || plan_tight=1
 
   if [ "$plan_action" = hold ] || [ "$act_probing$store_walking" ]; then
@@ -271,7 +274,8 @@ decide_pace() {
   elif [ "$plan_action" = pause ]; then
     # Work that stands still fills nothing, but a tracer's group is never paused.
     least plan_nap 100 "$plan_cpu_nap" ${work_spared_groups:+"$plan_nap"}
-    plan_look=0
+    # In the target no counter would tell of a system call that goes on.
+    least plan_look "$plan_cpu_nap" "$plan_survey" ${self_in_target:+100} ${work_spared_groups:+0}
   elif [ "$cpu_work" -ge $((self_looked * 250 + 500)) ] || [ $(($1 - msg_woken)) -lt 150 ]; then
     least plan_nap "$plan_nap" $((10 * slowness)) $plan_cpu_nap
     plan_look=20
@@ -280,10 +284,12 @@ decide_pace() {
     # A message comes before anything can start.
     plan_nap=1200
   else
+    least plan_longest_nap "$plan_nap" $plan_burst
     least plan_nap "$plan_nap" $plan_cpu_nap
     plan_look=$plan_survey
   fi
   [ "$plan_nap" -ge "$quickest" ] || plan_nap=$quickest
+  [ "$plan_longest_nap" -ge "$plan_nap" ] || plan_longest_nap=$plan_nap
   # What we hold must be given up when the application needs it. An idle bash is just over light work.
   [ "$own_memory" -le $((cfg_light * (memory_nap >= 25 ? 2 : 1) + plan_shared_spared)) ] ||
     [ -z "$plan_free" ] || least plan_look "$plan_look" 100

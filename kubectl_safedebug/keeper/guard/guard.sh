@@ -91,6 +91,7 @@ look() {
   end_of_look
   read_own_cpu
   read_work_cpu
+  self_nap=$plan_nap
   self_looked=0 self_looked_cpu=$cpu_used self_looked_guard=$cpu_guard self_look_cost=$(((cpu_guard - began) / 1000))
 }
 
@@ -119,19 +120,20 @@ look_is_due() {
 # Looks that followed each other closely would starve the work, which is behind us in line. The brake is enough meanwhile.
 can_rest() {
   # Whatever grows meanwhile is ours until shown otherwise.
-  local cpu_ran=1
+  local cpu_ran=1 longest
+  least longest $((self_look_cost * 4)) 200 $plan_cpu_nap
   [ "$plan_action$self_message$msg_owes_budget$msg_owes_checks$msg_quitting" = run ] && [ "$own_cgroup" ] &&
-    [ "$self_looked" -lt $((self_look_cost < 50 ? self_look_cost * 4 : 200)) ] && brake && [ -z "$act_wary" ] || return
+    [ "$self_looked" -lt "$longest" ] && brake && [ -z "$act_wary" ] || return
   # Direct writes leave no dirty page for the brake to see.
   [ -z "$cfg_storage" ] || { read_own_writes; [ $((store_written - store_written_then)) -le 256 ]; }
 }
 
 while :; do
-  nap "$plan_nap"
-  self_looked=$((self_looked + plan_nap))
+  nap "$self_nap"
+  self_looked=$((self_looked + self_nap))
   can_rest && continue
   read_own_cpu
-  look_is_due || continue
+  look_is_due || { least self_nap $((self_nap * 2)) "$plan_longest_nap"; continue; }
   [ -z "$self_message" ] || hear $self_message
   look
 done

@@ -155,7 +155,7 @@ read_work_cpu() {
 
 work_sleeps() {
   [ -z "$cpu_ran$act_wary$self_message" ] && [ "$cpu_counter" ] && [ "$cpu_work" -lt 500 ] &&
-    [ $((_ms - work_last_ran)) -ge 2000 ]
+    { [ "$plan_action$work_spared_groups" = pause ] || [ $((_ms - work_last_ran)) -ge 2000 ]; }
 }
 
 end_of_look() { cpu_ran='' work_ran=''; }
