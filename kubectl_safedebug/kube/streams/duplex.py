@@ -31,7 +31,7 @@ class Duplex:
         self._selector.register(connection, selectors.EVENT_READ)
         self._selector.register(self._bell, selectors.EVENT_READ)
 
-    def receive(self) -> list[bytes]:
+    def receive(self) -> bytes:
         """Up to one batch of what has arrived. Raises OSError after the last."""
         pieces, enough = [], self.received + _BATCH
         try:
@@ -45,7 +45,7 @@ class Duplex:
             self._end = error
         if self._end and not pieces:
             raise self._end
-        return pieces
+        return b"".join(pieces)
 
     def await_data(self, seconds: float) -> None:
         """The reader waits here. Returns early after `wake` or `close`."""

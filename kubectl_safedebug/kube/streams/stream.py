@@ -117,9 +117,8 @@ class Stream:
     def _receive(self, deadline: Deadline) -> None:
         deadline.raise_if_cancelled()
         try:
-            for piece in (arrived := self._duplex.receive()):
-                for channel, data in self._framing.feed(piece):
-                    self._take(channel, data)
+            for channel, data in self._framing.feed(arrived := self._duplex.receive()):
+                self._take(channel, data)
         except OSError as error:
             return self._lose(cause(error))
         if not arrived:
