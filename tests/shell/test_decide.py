@@ -139,6 +139,8 @@ TIME = [
     ("or is in the target", SLOWED, [{}, at(100, cpu_used=130_000, self_in_target=1)], {"look": 100}),
     ("or a tracer goes on", SLOWED, [{}, at(100, cpu_used=130_000, work_spared_groups=7)], {"look": 0}),
     ("after a pause the naps grow as far as memory allows", SLOWED, [{}, at(100, cpu_used=100_000), at(240)], {"nap": 7, "longest_nap": 38}),
+    ("and work that also waits gets most of its turn", SLOWED, [{"cpu_app_rate": 300}, at(100, cpu_used=90_000), at(300)], {"nap": 5, "look_cpu": 3500}),
+    ("unless it could fill what is left", SLOWED, [free(15) | {"cpu_app_rate": 300}, at(100, cpu_used=90_000), at(300)], {"nap": 2, "look_cpu": 500}),
     ("later beside a busy application", SLOWED, [{"cpu_app_rate": 400}, at(100, cpu_used=100_000), at(240)], {"action": "pause"}),
     ("a command's start is free", SLOWED, [{}, at(100, cpu_used=100_000, msg_started=1)], {"action": "run"}),
     ("a pause lasts a second at most", SLOWED, [{}, at(100, cpu_used=500_000), at(1100)], {"action": "run"}),

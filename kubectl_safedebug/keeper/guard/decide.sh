@@ -294,7 +294,8 @@ decide_pace() {
   [ "$own_memory" -le $((cfg_light * (memory_nap >= 25 ? 2 : 1) + plan_shared_spared)) ] ||
     [ -z "$plan_free" ] || least plan_look "$plan_look" 100
   [ "$cpu_counter" ] || plan_look=0
-  least plan_look_cpu $((plan_nap * 250)) "$noise"
+  # Work that also waits, as for a pipe, may use up most of its turn before a look ends it.
+  least plan_look_cpu $((plan_longest_nap * 250)) $((plan_nap * 700)) "$noise"
 }
 
 # decide NOW
