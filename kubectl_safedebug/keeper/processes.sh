@@ -9,6 +9,7 @@
 say() { echo "safedebug: $*" >&3; }
 pause() { sleep "${1:-0.02}" || sleep 1; }
 alive() { read -r _ _ _state _ <"/proc/$1/stat" && [ "$_state" != Z ]; }
+has_children() { _kids=''; read -r _kids <"/proc/$1/task/$1/children"; [ "$_kids" ]; }
 among() { case " $2 " in *" $1 "*) ;; *) return 1 ;; esac; }
 
 # Sets $_now in seconds, and $_ms.
@@ -28,7 +29,7 @@ inspect() {
   _name=${_stat#*\(}
   set -- ${_stat##*) }
   _state=$1 _parent=$2 _group=$3 _session=$4 _tty=$5 _foreground=$6
-  _threads=${18} _born=${20} _caught=${32} _processor=${37}
+  _threads=${18} _born=${20} _ignored=${31} _caught=${32} _processor=${37}
 }
 
 below() {
@@ -113,7 +114,14 @@ members() {
   _pids="$_pids$_in_target"
 }
 
-# sort_out [NOTE]: divides $_pids into the user's $_work, the $_shells that reaper.sh has prepared, and our $_runners.
+# ends_after_children PID, just inspected: a shell that catches SIGURG and has no plans of its own for SIGTERM, as
+# reaper.sh leaves it. Or a parent that ignores SIGURG, as fetcher.py starts those of a copy.
+ends_after_children() {
+  case $_name in sh\)*) [ $((_caught & 0x404000)) != 4194304 ] || return 0 ;; esac
+  [ $((_ignored & 0x400000)) != 0 ] && has_children "$1"
+}
+
+# sort_out [NOTE]: divides $_pids into the user's $_work, the $_shells that end after their children, and our $_runners.
 # It calls NOTE for each of the first two kinds, with what `inspect` has found.
 # shellcheck disable=SC2120
 sort_out() {
@@ -128,10 +136,8 @@ sort_out() {
     case $_above/$_name in
       safedebug/* | */safedebug\)*) continue ;;
       */safedebug-run\)*) _runners="$_runners $_each"; continue ;;
-      # It catches SIGURG, and has no plans of its own for SIGTERM.
-      */sh\)*) if [ $((_caught & 0x404000)) = 4194304 ]; then _shells="$_shells $_each"; else _work="$_work $_each"; fi ;;
-      *) _work="$_work $_each" ;;
     esac
+    if ends_after_children "$_each"; then _shells="$_shells $_each"; else _work="$_work $_each"; fi
     "${1:-:}"
   done
 }

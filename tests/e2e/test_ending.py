@@ -46,6 +46,19 @@ def test_a_signal_stops_everything_and_leaves_the_application_no_zombie(cli, car
     pod.assert_unharmed()
 
 
+@pytest.mark.parametrize(
+    "fault", [faults.throttle(2 << 20), faults.cut_after_bytes(12 << 20)], ids=["to compress", "by the network"]
+)
+def test_a_copy_that_is_cut_leaves_the_application_no_zombie(cli, proxy, careless_pod, fault):
+    proxy.inject(fault, "exec", times=1000)
+    dump = ("--collect", "/tmp/dump", "--", "sh", "-c", "head -c 48000000 /dev/zero >/tmp/dump")
+    done = cli.run(*careless_pod.arguments, "-v1", *dump, kubeconfig=proxy.kubeconfig)
+    assert (done.code, done.pod["files"][0]["bytes"]) == (0, 48000000), done
+    assert done.err.count("/exec 101") > 2, "the copy was never cut"
+    careless_pod.wait_all_ended(15)
+    assert sorted(name for _, name in processes_in_app(careless_pod)) == ["ps", "tail"]
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_killed_or_frozen_client_costs_only_the_lease(cli, careless_pod, number):
     pod = careless_pod

@@ -15,7 +15,10 @@ send() {
     [ "$offset" = 0 ] || dd bs=1 skip="$offset" count=0 2>/dev/null || exit 255
     printf '%s%s %s\n' "$mark" "$offset" "$before"
     cat
-    printf '%s%s %s\n' "$mark" "$?" "$(stamp)"
+    status=$?
+    # A signal means that the copy was cut, and that nobody reads on.
+    [ "$status" -le 128 ] || exit 255
+    printf '%s%s %s\n' "$mark" "$status" "$(stamp)"
 }
 
 for item; do

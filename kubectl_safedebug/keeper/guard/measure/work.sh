@@ -53,7 +53,6 @@ read_work() {
 
 forget_work() { work_known=''; }
 doubt_work() { work_known='' work_next_sorting=0; }
-has_children() { _kids=''; read -r _kids <"/proc/$1/task/$1/children"; [ "$_kids" ]; }
 
 # thread_times PID...: sets $times, which changes whenever one of their threads runs.
 thread_times() {
