@@ -103,13 +103,13 @@ class _Listing:
                 if record == b"E":
                     return True
                 self._take(record)
-            count += len(records)
-            if max(count - self._repeats, self._repeats) > MOST_ENTRIES + _SPARE_RECORDS:
-                raise SafedebugError(
-                    "too-many-files",
-                    f"That is more than {MOST_ENTRIES} files.",
-                    "Collect less, or pack them with tar in the container and collect that.",
-                )
+                count += 1
+                if max(count - self._repeats, self._repeats) > MOST_ENTRIES + _SPARE_RECORDS:
+                    raise SafedebugError(
+                        "too-many-files",
+                        f"That is more than {MOST_ENTRIES} files.",
+                        "Collect less, or pack them with tar in the container and collect that.",
+                    )
         return False
 
     def _take(self, record: bytes) -> None:
