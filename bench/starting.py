@@ -102,7 +102,7 @@ def many_pods(rig: Rig) -> None:
     rig.pods(10, group="a")
     rig.pods(20, group="b")
     others = rig.pods(30, group="c")
-    thirty, recipes = in_turns(3, lambda: ours("group in (a,b)"), theirs, rest=5)
+    thirty, recipes = in_turns(rig.runs or 5, lambda: ours("group in (a,b)"), theirs, rest=5)
     ratio_row(rig.named("30 pods, 10 at a time"), thirty, "the recipe, 10 at a time", recipes, 0.5 if rig.far else 0.6)
     if rig.far:
         return

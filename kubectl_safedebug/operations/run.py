@@ -37,6 +37,9 @@ _ANSWER_SECONDS = 15
 """When every cluster must answer before any pod can start, a dead one delays the others by no more than this."""
 
 _MOST_SPARES = 16
+_MOST_PREPARED_PODS = 10
+_CONNECTIONS_FOR_ANOTHER_POD = 3
+"""One reads the pod, and two try exec and attach."""
 
 
 def carry_out(request: Request, work: Work[T] | None, hooks: Hooks, choose: Choose | None) -> list[Outcome[T]]:
@@ -163,7 +166,7 @@ class _Run(Generic[T]):
             self._finish(Outcome(cluster.context or "", cluster.namespace or "", None, error=error), hooks)
             return []
         self._connected.append(client)
-        client.transport.prepare(CONNECTIONS_FOR_A_RUN)
+        client.transport.prepare(self._first_connections())
         # Most of the engine loads here, while those connections are made.
         importlib.import_module("kubectl_safedebug.session.session")
         for target in request.targets or (None,):
@@ -181,6 +184,13 @@ class _Run(Generic[T]):
             each._replace(label=self._name(each.context, each.full_name if namesakes[each.name] > 1 else each.name))
             for each in found
         ]
+
+    def _first_connections(self) -> int:
+        """For one cluster. The first pods all begin their checks at once, and none should wait for a handshake."""
+        request = self._request
+        expected = request.parallel if request.selector or request.all else len(request.targets)
+        pods = min(expected, request.parallel // len(request.clusters), _MOST_PREPARED_PODS) if self._many else 1
+        return CONNECTIONS_FOR_A_RUN + _CONNECTIONS_FOR_ANOTHER_POD * max(pods - 1, 0)
 
     def _serve(self) -> None:
         while True:

@@ -1,6 +1,7 @@
 """What spares round trips: connections that are ready, and an exec that opens early. Neither may cost a promise."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -19,6 +20,25 @@ def test_a_stream_takes_a_connection_that_a_request_has_left(proxy, session_of, 
         assert [session.run(["true"]).exit_code for _ in range(8)] == [0] * 8
     used_before = {each.writer for each in proxy.requests("read", "review", "dry-run", "write", "log", "other")}
     assert used_before & {each.writer for each in proxy.requests("attach", "exec")}
+
+
+@pytest.mark.parametrize(("parallel", "connections"), [(1, 6), (4, 15), (500, 33)])
+def test_connections_for_the_first_pods_open_while_they_are_listed(cli, proxy, namespace, parallel, connections):
+    listed = threading.Event()
+
+    async def wait_for_the_test(exchange):
+        await asyncio.to_thread(listed.wait, 30)
+        return await exchange.forward()
+
+    listing = proxy.inject(wait_for_the_test, lambda exchange: "labelSelector" in exchange.query)
+    words = ("-n", namespace, "-l", "app=none", f"--parallel={parallel}", "--yes", "--", "true")
+    running = cli.start(*words, kubeconfig=proxy.kubeconfig)
+    try:
+        wait_until(lambda: listing.hits and proxy.open_connections >= connections, "the connections")
+        assert proxy.open_connections == connections
+    finally:
+        listed.set()
+    assert running.finish().error_code == "no-pods"
 
 
 def test_an_idle_connection_that_was_closed_costs_no_write(proxy, make_client, pod):

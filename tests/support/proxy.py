@@ -204,6 +204,10 @@ class FaultProxy:
     def requests(self, *kinds):
         return [exchange for exchange in self.seen if exchange.kind in kinds]
 
+    @property
+    def open_connections(self):
+        return len(self._tasks)
+
     def cut_everything(self):
         async def cut():
             tasks = list(self._tasks)
