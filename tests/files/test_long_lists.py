@@ -1,9 +1,11 @@
 """More files than are held in memory at a time. The bound is made tiny, so that a few will do."""
 
+import io
 import json
 import tempfile
 import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -74,6 +76,14 @@ def test_the_limit_counts_each_file_once(gnu_place, remote, fetch, monkeypatch, 
     plant(remote, many(23))
     with pytest.raises(SafedebugError) as raised:
         fetch(gnu_place, path)
+    assert raised.value.code == "too-many-files"
+
+
+def test_the_limit_holds_in_the_piece_that_ends_a_listing(monkeypatch):
+    monkeypatch.setattr(listing, "MOST_ENTRIES", 20)
+    whole = listing._END.join([*(b"M /logs/%d///logs/%d" % (number, number) for number in range(30)), b"E", b""])
+    with pytest.raises(SafedebugError) as raised:
+        listing._Listing(["logs", "*"]).read(SimpleNamespace(some=io.BytesIO(whole).read))
     assert raised.value.code == "too-many-files"
 
 
