@@ -16,8 +16,8 @@ from kubectl_safedebug.recipes.place import ask
 from kubectl_safedebug.session import teardown
 
 _INHERITED = (
-    *("cluster", "image_pull_policy", "max_memory", "max_disk", "max_cpu", "timeout", "lease", "ttl", "force"),
-    *("verify_host", "host_context", "host_kubeconfig", "host_namespace", "reason", "user_name"),
+    *("cluster", "default_image", "image_pull_policy", "max_memory", "max_disk", "max_cpu", "timeout", "lease", "ttl"),
+    *("force", "verify_host", "host_context", "host_kubeconfig", "host_namespace", "reason", "user_name"),
 )
 _FORBIDDEN_TO_ALL = "3"
 # Prints the node's ptrace_scope, and whether we have SYS_PTRACE, which is capability 19.

@@ -49,6 +49,15 @@ def test_one_setting_reaches_recipes_sidecars_doctor_and_the_api(cli, cluster, s
     assert plan.containers[0].spec["image"] == "m.test/hub/library/busybox:1.37.0"
 
 
+def test_a_later_recipes_own_container_is_checked_with_the_mirrors_image(cli, shared_pod):
+    (recipes := cli.config_home / "kubectl-safedebug/recipes").mkdir(parents=True)
+    for name, user in (("first", 1000), ("second", 2000)):
+        (recipes / f"{name}.yaml").write_text(f"options: {{run-as: {user}}}\nsteps: [{{run: id}}]")
+    words = ("--recipe=first", "--recipe=second", "--image-mirror=m.test/hub", "--dry-run", "-ojson")
+    (plan,) = json.loads(cli.run(*shared_pod.arguments, *words, env=NO_IMAGE).out)["pods"]
+    assert [each["image"] for each in plan["containers"]] == ["m.test/hub/library/busybox:1.37.0"] * 2
+
+
 def test_a_mirror_is_what_the_node_pulls(cli, pod):
     mirror = {"KUBECTL_SAFEDEBUG_IMAGE_MIRROR": f"busybox:1.37.0={images.busybox}"}
     done = cli.run(*pod.arguments, "--recipe=snapshot", env=NO_IMAGE | mirror)
