@@ -82,7 +82,10 @@ def answer_profile(app: Application, runtime: Runtime) -> list[str]:
     samples = runtime.profile(app)
     now = read_threads(app)
     threads = by_thread(before, now)
-    if _misses(samples, threads, 4) and not app.interruption.cancelled:
+    if app.interruption.cancelled:
+        # A runtime spreads its samples over the time that was asked for, and so would seem to have missed most.
+        samples = samples._replace(cpus=None)
+    if _misses(samples, threads, 4):
         other = runtime.resample(app, f"Its profiler has only {counted(samples.stacks.total(), 'sample')} of it.")
         samples = other if other and other.stacks.total() >= min(samples.stacks.total(), ENOUGH_SAMPLES) else samples
     with app.saving("profile.svg", "svg") as file:

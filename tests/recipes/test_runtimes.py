@@ -215,3 +215,19 @@ def test_with_a_read_only_tmp_the_threads_come_from_the_log_and_a_heap_dump_says
     done = recipe(pod, "heap", image=images.busybox)
     assert done.error_code == "missing-tool" and "lacks socat" in done.err, done
     pod.assert_unharmed()
+
+
+@pytest.mark.wide
+def test_a_profile_that_ctrl_c_cut_short_is_not_said_to_have_missed_the_cpu(recipe, burning):
+    running = recipe(burning, "profile", "--param", "seconds=600", start=True)
+    line = "cat /proc/[0-9]*/stat"
+
+    def has_sampled():
+        stats = burning.exec("sh", "-c", line, container=burning.ephemeral_names()[-1], check=False).stdout
+        return any(sum(map(int, each.split()[13:15])) > 20 for each in stats.splitlines() if "(py-spy)" in each)
+
+    running.wait_for("Budget")
+    wait_until(has_sampled, lambda: f"py-spy in {running.so_far()}", 120)
+    running.process.send_signal(signal.SIGINT)
+    done = running.finish()
+    assert done.code == 130 and "price_basket" in done.out and "The samples account for" not in done.out, done
