@@ -25,6 +25,7 @@ from kubectl_safedebug.model.conditions import MEASURED, Condition
 from kubectl_safedebug.model.events import Change, Waiting
 from kubectl_safedebug.model.outcome import Trigger
 from kubectl_safedebug.plan.status.failures import STATUS_LAG
+from kubectl_safedebug.plan.status.health import only_container_ready_since
 from kubectl_safedebug.recipes.place import Containers, Shell
 from kubectl_safedebug.recipes.target.tools import with_libraries
 from kubectl_safedebug.scripting.step_output import Pattern
@@ -66,6 +67,7 @@ class Lookout:
         """When each condition last began to hold."""
         self._spent: dict[Condition, _Held] | None = None
         self._unready_since: float | None = None
+        self._ready_since: float | None = None
         history.begin_run()
         self._unsaid = [announcement]
         followers: list[Callable[[], None]] = [self._sample]
@@ -101,13 +103,16 @@ class Lookout:
         return None
 
     def _judge_readiness(self) -> None:
-        if self._watch.latest.status_of(self._place.target.name).get("ready"):
-            self._unready_since = None
-            return
-        self._unready_since = since = self._unready_since or time.time()
-        for each in self._conditions:
-            if each.figure == "unready" and time.time() >= since + each.lasting:
+        pod, earlier = self._watch.latest, self._ready_since
+        is_ready = pod.status_of(self._place.target.name).get("ready")
+        self._ready_since = only_container_ready_since(pod)
+        self._unready_since = since = None if is_ready else self._unready_since or time.time()
+        for each in (each for each in self._conditions if each.figure == "unready"):
+            if since and time.time() >= since + each.lasting:
                 self._held[each] = _Held(since + each.lasting)
+            elif earlier and self._ready_since and self._ready_since > earlier and not each.lasting:
+                # It was unready while we could not look, as in an outage. Only the end of that is recorded.
+                self._held[each] = _Held(self._ready_since)
 
     def _distance(self) -> tuple[str, float | None]:
         """In words, and as the share of the way that the nearest condition has come."""

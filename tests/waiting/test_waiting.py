@@ -123,6 +123,32 @@ def test_a_peak_that_comes_and_goes_during_an_outage_counts_with_its_true_time(w
     app.wait_all_ended()
 
 
+@pytest.mark.wide
+def test_a_target_that_was_unready_only_during_an_outage_counts(wait, app, proxy):
+    running = wait(
+        *app.arguments, "--when=unready", "--when-timeout=60s", "--", "echo", "ran", kubeconfig=proxy.kubeconfig
+    )
+    with proxy.outage():
+        order(app, "rm /tmp/ready")
+        app.wait(lambda _: not app.statuses()["app"]["ready"], "it to be unready")
+        order(app, "touch /tmp/ready")
+        is_ready(app)
+    done = running.finish()
+    assert (done.code, done.out, len(done.pod["triggers"])) == (0, "ran\n", 1), done
+
+
+@pytest.mark.wide
+def test_being_ready_again_is_not_a_second_time(wait, app):
+    running = wait(*app.arguments, "--when=unready", "--times=2", "--when-timeout=15s", "--", "echo", "ran")
+    order(app, "rm /tmp/ready")
+    wait_until(lambda: "ran" in running.so_far().out, running.so_far)
+    order(app, "touch /tmp/ready")
+    is_ready(app)
+    assert running.process.poll() is None
+    done = running.finish()
+    assert (done.error_code, done.out) == ("never-happened", "ran\n"), done
+
+
 @pytest.mark.every_case
 @pytest.mark.parametrize("image", ["busybox", "debian"])
 def test_a_wait_leaves_no_zombie_to_an_application_that_reaps_nothing(wait, make_pod, proxy, image):

@@ -10,6 +10,7 @@ from kubectl_safedebug.model.outcome import Finding
 from kubectl_safedebug.model.pod import Json, Pod
 from kubectl_safedebug.plan.harmless import harmless_command, harmless_message, harmless_path
 from kubectl_safedebug.plan.status.application import eviction, last_end
+from kubectl_safedebug.plan.status.sessions import parse_time
 
 _MOST_WARNINGS = 5
 _LONGEST_MESSAGE = 400
@@ -27,6 +28,16 @@ class Remedy(NamedTuple):
 
 def is_ready(pod: Pod) -> bool:
     return _condition(pod, "Ready").get("status") == "True"
+
+
+def only_container_ready_since(pod: Pod) -> float | None:
+    """Kubernetes keeps that time for a pod's containers together, so with several it says nothing of any one."""
+    condition, sidecars = (
+        _condition(pod, "ContainersReady"),
+        [each for each in pod.init_containers if each.get("restartPolicy")],
+    )
+    is_known = condition.get("status") == "True" and len(pod.containers + sidecars) == 1
+    return parse_time(condition.get("lastTransitionTime")) if is_known else None
 
 
 def worst_container(pod: Pod) -> str | None:
