@@ -1,6 +1,7 @@
 """summary.md, the page for a ticket: one for each pod, and one over many. Whatever came from a pod stays text."""
 
 import os
+import posixpath
 import re
 import time
 from collections import Counter
@@ -13,7 +14,7 @@ from kubectl_safedebug.base.errors import as_ours
 from kubectl_safedebug.base.text import counted, printable, size, timestamp
 from kubectl_safedebug.documents.presets import SHIPPED
 from kubectl_safedebug.model.conditions import parse_condition
-from kubectl_safedebug.model.needs import Needs
+from kubectl_safedebug.model.needs import Step
 from kubectl_safedebug.model.outcome import CollectedFile, Outcome, Trigger
 from kubectl_safedebug.model.request import Request
 from kubectl_safedebug.transfer.download.destination import SavedFile
@@ -55,7 +56,7 @@ def happened(trigger: Trigger) -> str:
     return f"{trigger.time}: {trigger.condition} held{value}.{late}"
 
 
-def page(outcome: Outcome[Any], request: Request, command: str, folder: Path) -> str:
+def page(outcome: Outcome[Any], request: Request, command: str, folder: Path, steps: Sequence[Step]) -> str:
     where = f"namespace {outcome.namespace}" + f" of {outcome.context}" * bool(outcome.context)
     lines = [f"# Pod {_text(outcome.pod or '')}", "", f"In {_text(where)}. Written at {timestamp(time.time())}."]
     if request.when:
@@ -69,10 +70,10 @@ def page(outcome: Outcome[Any], request: Request, command: str, folder: Path) ->
     files = [(each, _link(each.local, folder)) for each in outcome.files[:_MOST_LISTED]]
     lines += [line for each, link in files if each.remote in _PICTURES for line in ("", f"![{each.remote}]({link})")]
     lines += ["", "## The answer", "", *_verbatim(outcome.printed)] if outcome.printed.strip() else []
-    harmless = _HARMLESS - _named_by_the_user(request)
+    harmless = _HARMLESS - _saved_by_the_user(steps)
     listed = [
         f"[{_text(os.path.relpath(each.local, folder))}]({link}), {size(each.bytes)}"
-        + ". **May hold secrets.**" * (each.remote not in harmless)
+        + ". **May hold secrets.**" * (each.remote not in harmless or _was_collected(each, link))
         for each, link in files
     ]
     lines += _section("Files", listed + ["And more."] * (len(outcome.files) > _MOST_LISTED), "None.")
@@ -105,10 +106,14 @@ def overview(outcomes: Sequence[Outcome[Any]], folder: Path) -> str:
     return "\n".join([*lines, ""])
 
 
-def _named_by_the_user(request: Request) -> set[str]:
+def _saved_by_the_user(steps: Sequence[Step]) -> set[str]:
     """Such a file may hold anything, whatever it is called."""
-    own_steps = (step for step in request.steps if not step.origin.startswith(str(SHIPPED)))
-    return {*Needs.of(request).collects, *(name for step in own_steps for name in step.needs.saves)}
+    return {name for step in steps if not step.origin.startswith(str(SHIPPED)) for name in step.needs.saves}
+
+
+def _was_collected(file: CollectedFile, link: str) -> bool:
+    """Such a file lies below a folder with its container's name. Each of several --times has one with a number."""
+    return posixpath.dirname(re.sub(r"^\d+/", "", link)) != posixpath.dirname(file.remote)
 
 
 def _marks(outcome: Outcome[Any]) -> Iterator[str]:

@@ -20,7 +20,7 @@ from kubectl_safedebug.launch.chosen_pod import ChosenPod
 from kubectl_safedebug.launch.in_order import launch
 from kubectl_safedebug.launch.prepare import prepare, rejoin
 from kubectl_safedebug.model.events import Caution, Fact, Hooks, ignore
-from kubectl_safedebug.model.needs import TO_STDOUT, Needs
+from kubectl_safedebug.model.needs import TO_STDOUT, Needs, Step
 from kubectl_safedebug.model.option import as_seconds, as_text, checked, instance_of, list_of
 from kubectl_safedebug.model.outcome import CollectedFile, HostResult, Outcome, Result, StepResult
 from kubectl_safedebug.model.request import Request, Sidecar, as_params
@@ -79,6 +79,8 @@ class Session:
         self._failures: list[SafedebugError] = []
         self._closing = threading.Lock()
         self._closed = False
+        self.begun_steps: list[Step] = []
+        """Of every script that was run."""
         self.label = label
         """What events call its pod, in a request for many."""
 
@@ -232,6 +234,7 @@ class Session:
             if output:
                 output(channel, data)
 
+        self.begun_steps += script.steps
         try:
             with limited_to(seconds, deadline):
                 run_steps(self.place, script.steps, deadline, self._hooks.notify, output=show, on_result=results.append)
@@ -349,7 +352,7 @@ class Session:
 
         command = debug_line(self._resources.client, self._resources.pod, *summary.options(self._request))
         try:
-            page = summary.page(self.outcome(), self._request, command, self._files.folder)
+            page = summary.page(self.outcome(), self._request, command, self._files.folder, self.begun_steps)
             self._files.collected.append(summary.save(self._files.folder, summary.NAME, page))
         except SafedebugError as error:
             return [error]

@@ -192,6 +192,7 @@ class Waiter:
         for name, text in (("samples.csv", self._history.csv()), ("samples.svg", self._history.svg(self._moments))):
             self._files.append(summary.save(self._folder, name, text))
         command = debug_line(self._chosen.client, pod, *summary.options(self._request))
-        page = summary.page(self.outcome(), self._request, command, self._folder)
+        steps = [step for each in self._sessions for step in each.begun_steps]
+        page = summary.page(self.outcome(), self._request, command, self._folder, steps)
         self._files.append(summary.save(self._folder, summary.NAME, page))
         self._hooks.notify(Fact(f"Saved {self._files[-1].local}, with the samples."))

@@ -169,6 +169,17 @@ def test_several_recipes_run_in_order_and_share_a_container_where_they_can(recip
     assert [line[3:15] for line in summary.splitlines() if "May hold secrets" in line] == ["capture.pcap"]
 
 
+def test_the_summary_doubts_what_a_program_adds_under_the_name_of_a_file_of_ours(session_of, pod, tmp_path):
+    (tmp_path / "mine.yaml").write_text("steps: [{run: env, save: sockets.txt}, {run: env >limits.txt}]")
+    with session_of(pod, recipe="memory", params={"seconds": 1}, collect_to=tmp_path / "out") as session:
+        session.script()
+        session.script(tmp_path / "mine.yaml")
+        session.collect("limits.*")
+    lines = (tmp_path / "out/summary.md").read_text().splitlines()
+    doubted = [line[3:].partition("]")[0] for line in lines if "May hold secrets" in line]
+    assert doubted == ["sockets.txt", "debug/limits.txt"]
+
+
 def test_a_later_recipe_that_would_be_refused_leaves_the_pod_untouched(recipe, cluster, make_pod, make_namespace):
     pod = make_pod(namespace=make_namespace("restricted"), container={"securityContext": RESTRICTED})
     assert recipe(pod, "threads", "--recipe=capture").error_code == "refused"

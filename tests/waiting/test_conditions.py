@@ -95,7 +95,11 @@ def test_what_a_pod_says_stays_text_in_the_summary(tmp_path):
     files = [CollectedFile(name, str(tmp_path / name), 1, "") for name in ("a (b).hprof", "samples.svg")]
     request = Request(recipe=["reach"], params={"to": "https://me:hunter2@db", "seconds": "5"})
     page = summary.page(
-        outcome("web", "x", printed="```\n# out", files=files), request, " ".join(summary.options(request)), tmp_path
+        outcome("web", "x", printed="```\n# out", files=files),
+        request,
+        " ".join(summary.options(request)),
+        tmp_path,
+        (),
     )
     assert r"\<img src=x\> \[a\](http\://b) \@all \\x1b\[2J\|" in page and "````text\n```\n# out\n````" in page
     assert "(a%20%28b%29.hprof), 1 B. **May hold secrets.**" in page and "(samples.svg), 1 B\n" in page
@@ -105,11 +109,13 @@ def test_what_a_pod_says_stays_text_in_the_summary(tmp_path):
 def test_a_file_of_the_users_may_hold_secrets_though_its_name_is_like_one_of_ours(tmp_path):
     (tmp_path / "mine.yaml").write_text("steps: [{run: env, save: memory.txt}]")
     script = load_script(str(tmp_path / "mine.yaml")).with_params({})
-    theirs = ["/tmp/memory.hprof", "/app/profile.env", "/etc/pod.yaml", "memory.txt", "limits.txt"]
-    files = [CollectedFile(name, f"{tmp_path}/{name}", 1, "") for name in [*theirs, "samples.csv", "evidence/pod.yaml"]]
-    page = summary.page(outcome("web", files=files), Request(script=script, collect=["limits.txt"]), "", tmp_path)
+    collected = ["/tmp/memory.hprof", "/app/profile.env", "/etc/pod.yaml", "limits.txt", "evidence/pod.yaml"]
+    theirs = {f"debug/{name.lstrip('/')}": name for name in collected} | {"memory.txt": "memory.txt"}
+    ours = {"samples.csv": "samples.csv", "evidence/pod.yaml": "evidence/pod.yaml", "2/profile.svg": "profile.svg"}
+    files = [CollectedFile(remote, f"{tmp_path}/{local}", 1, "") for local, remote in (theirs | ours).items()]
+    page = summary.page(outcome("web", files=files), Request(), "", tmp_path, script.steps)
     marked = [line[3:].partition("]")[0] for line in page.splitlines() if "May hold secrets" in line]
-    assert marked == [name.lstrip("/") for name in theirs]
+    assert marked == list(theirs)
 
 
 def test_over_many_pods_those_that_differ_come_first(tmp_path):
