@@ -90,7 +90,8 @@ def answer_profile(app: Application, runtime: Runtime) -> list[str]:
         samples = other if other and other.stacks.total() >= min(samples.stacks.total(), ENOUGH_SAMPLES) else samples
     with app.saving("profile.svg", "svg") as file:
         file.write(flamegraph.svg(samples.stacks or threads.stacks).encode())
-    return profile_conclusion(samples, threads, runtime.is_own)
+    container_cpus = (now.container_seconds - before.container_seconds) / (now.time - before.time or 1)
+    return profile_conclusion(samples, threads, container_cpus, runtime.is_own)
 
 
 def _misses(samples: Samples, threads: Samples, factor: int) -> bool:
@@ -98,8 +99,8 @@ def _misses(samples: Samples, threads: Samples, factor: int) -> bool:
     return samples.cpus is not None and (threads.cpus or 0) > max(samples.cpus * factor, _IDLE_CPUS)
 
 
-def profile_conclusion(samples: Samples, threads: Samples, is_own: IsOwn) -> list[str]:
-    total = samples.stacks.total()
+def profile_conclusion(samples: Samples, threads: Samples, container_cpus: float, is_own: IsOwn) -> list[str]:
+    total, is_elsewhere = samples.stacks.total(), container_cpus > (threads.cpus or 0) * 2 + _IDLE_CPUS
     usage = f"It used {format_cpu(threads.cpus)} of CPU" if threads.cpus else "It used no CPU"
     places = Counter[str]()
     for stack, count in samples.stacks.items():
@@ -108,10 +109,19 @@ def profile_conclusion(samples: Samples, threads: Samples, is_own: IsOwn) -> lis
     if total >= ENOUGH_SAMPLES:
         lines = [f"{usage}. {count / total:.0%} of the samples are in {where}."]
     elif (threads.cpus or 0) < _IDLE_CPUS:
-        lines = [f"{usage}, so it was nearly idle. --recipe threads shows where it waits."]
+        lines = [
+            f"{usage} itself."
+            if is_elsewhere
+            else f"{usage}, so it was nearly idle. --recipe threads shows where it waits."
+        ]
     else:
         hint = f", of which {count} in {where}" * bool(count)
         lines = [f"{usage}. With {counted(total, 'sample')}{hint}, there are too few to be sure where."]
+    if is_elsewhere:
+        lines.append(
+            f"The container used {format_cpu(container_cpus)}, so most went to other processes, which may have ended. "
+            "--recipe snapshot lists those that run, and --param pid=PID asks one."
+        )
     lines += filter(None, [samples.remark])
     if _misses(samples, threads, 2):
         ticks = threads.stacks.total()

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import signal
 import time
 
@@ -151,6 +152,32 @@ def test_memory_answers_on_a_pod_that_is_95_percent_full(recipe, cluster, restri
     assert all(step["ok"] for step in done.pod["steps"])
     pod.assert_unharmed()
     pod.delete()
+
+
+THREAD_FOR_EACH_TASK = """
+import threading
+def task(): sum(each for each in range(300_000))
+while True: thread = threading.Thread(target=task); thread.start(); thread.join()
+"""
+
+
+@pytest.mark.wide
+def test_the_cpu_of_threads_that_come_and_go_is_counted(recipe, make_pod):
+    command = ["python3", "-c", THREAD_FOR_EACH_TASK]
+    pod = make_pod(container={"image": images.python, "command": command, "resources": {"limits": {"cpu": "500m"}}})
+    done = recipe(pod, "profile", "--param=seconds=3")
+    pod.delete()
+    used = re.match(r"It used (\d+)m of CPU", done.out)
+    assert used and int(used[1]) > 100 and "The container" not in done.out, done
+
+
+def test_a_process_whose_short_lived_children_burn_the_cpu_is_not_called_idle(recipe, make_pod):
+    command = ["sh", "-c", "while :; do timeout 0.3 yes >/dev/null; done"]
+    pod = make_pod(container={"image": images.debian, "command": command, "resources": {"limits": {"cpu": "500m"}}})
+    done = recipe(pod, "profile", "--param=seconds=3", "--param=pid=1")
+    pod.delete()
+    used = re.search(r"The container used (\d+)m", done.out)
+    assert used and int(used[1]) > 100 and "idle" not in done.out, done
 
 
 def test_several_recipes_run_in_order_and_share_a_container_where_they_can(recipe, cluster, namespace):

@@ -2,11 +2,15 @@
 # Figures of the target's processes, for runtime.py. It comes after target.sh, whose functions it uses.
 # shellcheck disable=SC2046,SC2086,SC2154
 
-# Prints the time, and then each thread's `stat` and `wchan` as FILE:TEXT. One grep reads them far sooner than a shell.
+# Prints the time and the container's CPU time. Then come each process's `stat`, and each thread's with its `wchan`, as
+# FILE:TEXT. One grep reads them far sooner than a shell.
 kernel_threads() {
+  target_cpu
   clock
-  echo "$now"
-  for pid in $RUNTIME_PIDS; do grep -aH '' "/proc/$pid"/task/*/stat "/proc/$pid"/task/*/wchan; done 2>/dev/null
+  echo "$now $cpu_used"
+  for pid in $RUNTIME_PIDS; do
+    grep -aH '' "/proc/$pid/stat" "/proc/$pid"/task/*/stat "/proc/$pid"/task/*/wchan
+  done 2>/dev/null
   return 0
 }
 

@@ -14,10 +14,11 @@ from kubectl_safedebug.recipes.formats.stacks import Stack, one_line
 from kubectl_safedebug.recipes.runtimes.runtime import Runtime, Samples
 
 TICK = 0.01
-_STAT = re.compile(r"^/proc/(\d+)/task/(\d+)/stat:\d+ \((.*)\) (\w)(?: \S+){10} (\d+) (\d+) ", re.MULTILINE)
+_STAT = re.compile(r"^/proc/(\d+)(?:/task/(\d+))?/stat:\d+ \((.*)\) (\w)(?: \S+){10} (\d+) (\d+) ", re.MULTILINE)
 _WCHAN = re.compile(r"^/proc/\d+/task/(\d+)/wchan:([a-z_][\w.]*)", re.MULTILINE)
 _STATES = {"R": "running", "S": "asleep", "D": "uninterruptible", "T": "stopped", "t": "stopped by a tracer"}
 _GLANCE = 0.2
+_ROUNDING_TICKS = 10
 _MEANINGS = {
     "futex": "a lock, or work from another thread",
     "poll": "input, or a timer",
@@ -45,6 +46,10 @@ class Thread(NamedTuple):
 class Threads(NamedTuple):
     time: float
     by_id: dict[int, Thread]
+    process_ticks: Counter[int]
+    """By PID. These include the threads that have ended."""
+    container_seconds: float
+    """The CPU time of all that has run in the container."""
 
     def ticks_since(self, earlier: "Threads") -> Counter[int]:
         """By thread. One that has ended meanwhile is missing."""
@@ -68,17 +73,20 @@ class Memory(NamedTuple):
 
 
 def read_threads(app: Application) -> Threads:
-    time, _, text = _ask(app, "kernel_threads").partition("\n")
-    waits = dict(_WCHAN.findall(text))
-    found = {
-        int(thread): Thread(
-            int(pid), one_line(name), _STATES.get(state, "ended"), int(user) + int(system), waits.get(thread, "")
-        )
-        for pid, thread, name, state, user, system in _STAT.findall(text)
-    }
-    if not found:
+    first, _, text = _ask(app, "kernel_threads").partition("\n")
+    time, container_microseconds = map(int, first.split())
+    waits, threads, processes = dict(_WCHAN.findall(text)), {}, Counter[int]()
+    for pid, thread, name, state, user, system in _STAT.findall(text):
+        ticks = int(user) + int(system)
+        if thread:
+            threads[int(thread)] = Thread(
+                int(pid), one_line(name), _STATES.get(state, "ended"), ticks, waits.get(thread, "")
+            )
+        else:
+            processes[int(pid)] = ticks
+    if not threads:
         raise WayShut(f"{app.process} has ended.", "Run it again.")
-    return Threads(int(time) / 1000, found)
+    return Threads(time / 1000, threads, processes, container_microseconds / 1e6)
 
 
 def read_memory(app: Application) -> Memory:
@@ -124,7 +132,13 @@ class Kernel(Runtime):
 
 
 def by_thread(before: Threads, now: Threads) -> Samples:
-    stacks = Counter[Stack]()
+    stacks, by_process = Counter[Stack](), now.process_ticks - before.process_ticks
+    unexplained = by_process.copy()
     for thread, ticks in now.ticks_since(before).items():
         stacks[f"thread {thread}, {now.by_id[thread].name}", f"process {now.by_id[thread].pid}"] = ticks
-    return Samples(stacks, stacks.total() * TICK / (now.time - before.time or 1))
+        unexplained[now.by_id[thread].pid] -= ticks
+    for pid, ticks in unexplained.items():
+        # Each thread's ticks are rounded down, so a small rest means nothing.
+        if ticks > max(by_process[pid] / 5, _ROUNDING_TICKS):
+            stacks["threads that have ended", f"process {pid}"] = ticks
+    return Samples(stacks, by_process.total() * TICK / (now.time - before.time or 1))
