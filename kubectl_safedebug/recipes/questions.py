@@ -59,7 +59,7 @@ def answer_threads(app: Application, runtime: Runtime) -> list[str]:
             where = place(odd[pid].stack, runtime.is_own)
             app.find("odd-worker", f"PID {pid} is unlike the other workers. It {doing} at two looks, in {where}.")
     lines = dump.lines(runtime.is_own, odd.values())
-    nothing = f"No wait for a lock shows{', and no one worker stands out' * (len(dump.processes) > 2)}."
+    nothing = "No one worker stands out. " * (len(dump.processes) > 2) + runtime.without_findings
     return lines if app.findings or waiters or odd else [nothing, *lines]
 
 

@@ -154,6 +154,22 @@ def test_memory_answers_on_a_pod_that_is_95_percent_full(recipe, cluster, restri
     pod.delete()
 
 
+DEADLOCK = """
+import threading, time
+def take(first, second):
+    with first: time.sleep(0.2); second.acquire()
+locks = threading.Lock(), threading.Lock()
+threading.Thread(target=take, args=locks).start()
+take(*reversed(locks))
+"""
+
+
+@pytest.mark.wide
+def test_a_deadlock_is_not_denied_where_stacks_cannot_show_one(recipe, make_pod):
+    done = recipe(make_pod(container={"image": images.python, "command": ["python3", "-c", DEADLOCK]}), "threads")
+    assert "may be a deadlock" in done.out.splitlines()[0] and "take (<string>:4)" in done.out, done
+
+
 THREAD_FOR_EACH_TASK = """
 import threading
 def task(): sum(each for each in range(300_000))

@@ -25,6 +25,8 @@ class Runtime(ABC):
     """Shell functions for its commands, beside those of target.sh."""
     asks_every_worker = False
     """Whether a master and its workers are asked as one. Otherwise the busiest worker is."""
+    without_findings = "A wait for a lock looks like any other here, so one that lasts may be a deadlock."
+    """What can be said of a dump in which nothing stands out."""
 
     def prepare(self, app: Application, question: str) -> None:
         """Gets ready for a question that may come much later. Raises if the image lacks what that takes."""

@@ -26,6 +26,7 @@ _BYTES_A_PROFILE = 4 * MI
 class Go(Runtime):
     title = "Go"
     is_mine = "program_holds rw-p 1024 'Go buildinf:'"
+    without_findings = "No wait for a mutex shows. One for a channel that lasts may be a deadlock too."
 
     def threads(self, app: Application, write: Write) -> None:
         server = _Server(app)

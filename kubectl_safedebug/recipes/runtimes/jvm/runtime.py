@@ -33,6 +33,7 @@ class Jvm(Runtime):
     # OpenJ9 has a libjvm.so too, and SIGQUIT makes it write files.
     is_mine = r"maps 'libjvm\.so' && ! maps 'libj9vm[0-9]*\.so'"
     library = load_program(__package__, "jvm.sh")
+    without_findings = "No wait for a lock shows."
 
     def threads(self, app: Application, write: Write) -> None:
         trouble = app.run(
