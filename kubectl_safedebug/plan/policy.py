@@ -34,7 +34,8 @@ _FIXES_ANYWHERE = (
     (r"digest|checksum", "Give --image with a digest, as NAME@sha256:..."),
     (
         r"registr(y|ies)\b|\brepos?\b|repositor|image tag|disallowed tag|signature",
-        "Give --image one that the policy allows. KUBECTL_SAFEDEBUG_IMAGE makes it your default.",
+        "Give --image one that the policy allows. Or name your registry once for every recipe, "
+        "with --image-mirror REGISTRY/PATH or KUBECTL_SAFEDEBUG_IMAGE_MIRROR.",
     ),
     (
         r"\bstdin\b|\btty\b",

@@ -15,6 +15,7 @@ POD_SECURITY = 'pods "web" is forbidden: violates PodSecurity "{}:latest": {}'
     ("words", "expected"),
     [
         (WEBHOOK + "container <debug-x7k2p> has an invalid image repo <busybox>", "--image one that"),
+        (WEBHOOK + "images must come from our registry", "--image-mirror"),
         (WEBHOOK + "images need a checksum", "with a digest"),
         (WEBHOOK + "CPU and memory resource requests are required", "--copy-to"),
         (WEBHOOK + "ephemeral containers are not allowed here", "needs no ephemeral container"),

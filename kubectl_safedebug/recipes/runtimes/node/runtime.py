@@ -31,7 +31,9 @@ class Node(Runtime):
     title = "Node"
     is_mine = r"maps '(node|nodejs|libnode\.so[.0-9]*)'"
     library = load_program(__package__, "inspector.sh")
-    without_findings = "The event loop was not always busy. Work that awaits a promise has no stack to show."
+    without_findings = (
+        "The event loop was not always busy. Worker threads, and work that awaits a promise, do not show."
+    )
 
     def threads(self, app: Application, write: Write) -> None:
         with inspector(app, 0) as session:
