@@ -1,5 +1,6 @@
 """The application's process, as a runtime asks it. A reply is untrusted, so each has a limit in time and in size."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
@@ -170,7 +171,9 @@ class Command:
         self._process.close_stdin(self._deadline)
 
     def hang_up(self) -> None:
-        """Ends its input, and waits for its end."""
+        """Ends its input, and waits for its end. As a clean-up, it gets fresh limits and outlasts Ctrl-C."""
+        self._whole, self._beat, self._largest = Deadline(), Deadline.after(0), math.inf
+        self._deadline = self._whole.within(PATIENCE)
         self.close_stdin()
         for _ in self:
             pass

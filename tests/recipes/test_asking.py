@@ -9,6 +9,7 @@ import time
 import pytest
 
 import kubectl_safedebug
+from kubectl_safedebug.base.process import load_program
 from tests.recipes import shop
 from tests.recipes.pods import JAVA, below_a_shell, limits, logged, server
 from tests.support.cluster import images
@@ -48,6 +49,42 @@ def test_however_we_end_the_inspector_is_closed(recipe, node, how):
     wait_until(lambda: not inspector_is_open(node), "the inspector to close", 40)
     shop.plant(node, "/")
     node.assert_unharmed()
+
+
+@pytest.mark.wide
+def test_a_node_that_wakes_all_the_time_is_not_taken_for_blocked(session_of, cluster, restricted_namespace):
+    waking = "require('http').createServer().listen(8080); setInterval(() => {}, 1)"
+    pod = below_a_shell(cluster, restricted_namespace, images.node, [NODE, "-e", waking])
+    checks = "RUNTIME_PID=$(pidof node) FORCE=1\n" + "\n".join(
+        load_program("kubectl_safedebug.recipes", each) for each in ("target/target.sh", "runtimes/node/inspector.sh")
+    )
+    with session_of(pod, run_as="target") as session:
+        done = session.run(f"{checks}\nfor _ in $(seq 300); do node_check_signal; done")
+    pod.delete()
+    assert (done.exit_code, done.stderr) == (0, b"")
+
+
+# With process.kill on itself, Node would first close its inspector.
+FREEZES_AS_IT_OPENS = """
+require('http').createServer().listen(8080);
+const {spawnSync} = require('child_process'), look = setInterval(() => {
+  if (require('inspector').url()) { clearInterval(look); spawnSync('/shared/busybox', ['kill', '-STOP', process.pid]) }
+}, 1)
+"""
+
+
+def test_an_inspector_that_is_slow_to_answer_is_closed_though_we_gave_up(recipe, cluster, restricted_namespace):
+    pod = below_a_shell(cluster, restricted_namespace, images.node, [NODE, "-e", FREEZES_AS_IT_OPENS])
+    running = recipe(pod, "threads", start=True)
+    wait_until(lambda: "\nT" in pod.exec("/shared/busybox", "ps", "-o", "stat").stdout, running.so_far)
+    running.process.send_signal(signal.SIGINT)
+    # For longer than a command is given to end.
+    time.sleep(6)
+    assert inspector_is_open(pod)
+    pod.exec("/shared/busybox", "killall", "-CONT", "node")
+    done = running.finish()
+    assert done.code == 130 and not inspector_is_open(pod) and "zombie" not in done.err, done
+    pod.delete()
 
 
 def test_a_node_that_waits_for_a_child_gets_no_signal(recipe, cluster, restricted_namespace):

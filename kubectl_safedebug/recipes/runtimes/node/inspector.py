@@ -10,10 +10,10 @@ from wsproto import ConnectionType, WSConnection
 from wsproto.events import AcceptConnection, Message, Request
 from wsproto.utilities import ProtocolError
 
-from kubectl_safedebug.base.errors import SafedebugError
+from kubectl_safedebug.base.errors import ConnectionLost, SafedebugError
 from kubectl_safedebug.base.text import size
 from kubectl_safedebug.model.events import Caution
-from kubectl_safedebug.recipes.application import LARGEST_REPLY, PATIENCE, Application, Command, WayShut
+from kubectl_safedebug.recipes.application import LARGEST_REPLY, PATIENCE, Application, Command, Silent, WayShut
 
 _SPARE_SECONDS = 20
 # The command in the pod closes it. This is for when that command is killed.
@@ -28,29 +28,46 @@ def inspector(app: Application, seconds: float, largest: float = 2 * LARGEST_REP
     # A process that sets its title hides its own arguments.
     named = "SIGUSR1" * ("sigusr1" in json.dumps([spec.get("command"), spec.get("args")]).lower())
     with app.talking(f"node_inspector {limit} {app.port or ''}", seconds, largest, SPEC_WORDS=named) as command:
+        if (greeting := _line(command)) != b"shut\n":
+            yield Inspector(command, greeting)
+            return
+        otherwise = "Anything in the pod can run code in it there, until it restarts."
         try:
-            session = Inspector(command)
-            if session.was_closed:
-                session.call("Runtime.evaluate", expression=_CLOSE_LATER % ((limit + PATIENCE) * 1000))
+            command.send(b"\n")
+            session = Inspector(command, _line(command))
+            session.call("Runtime.evaluate", expression=_CLOSE_LATER % ((limit + PATIENCE) * 1000))
+            otherwise = "A timer that we set will close it."
             yield session
         finally:
-            with suppress(WayShut, SafedebugError):
-                command.hang_up()
-            if b"left open" in command.errors:
-                text = f"The inspector of {app.process} is still open, on loopback. A timer that we set will close it."
+            if not _await_closing(command):
+                text = f"The inspector of {app.process} may still be open, on loopback. {otherwise}"
                 app.containers.notify(Caution(text))
 
 
+def _line(command: Command) -> bytes:
+    line = b""
+    while not line.endswith(b"\n") and (data := command.receive()):
+        line += data
+    return line
+
+
+def _await_closing(command: Command) -> bool:
+    """However we end: a command that is stopped gets only seconds, which a starved application does not answer in."""
+    try:
+        command.hang_up()
+    except (Silent, ConnectionLost):
+        return False
+    except (WayShut, SafedebugError):
+        pass
+    return b"left open" not in command.errors
+
+
 class Inspector:
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: Command, greeting: bytes) -> None:
         self._command, self._socket, self._calls = command, WSConnection(ConnectionType.CLIENT), 0
-        greeting = b""
-        while not greeting.endswith(b"\n") and (data := command.receive()):
-            greeting += data
-        if not (found := re.fullmatch(rb"(opened|found) ([0-9a-f-]+)\n", greeting)):
+        if not (found := re.fullmatch(rb"([0-9a-f-]+)\n", greeting)):
             raise WayShut("Its inspector did not answer.")
-        self.was_closed = found[1] == b"opened"
-        command.send(self._socket.send(Request("localhost", f"/{found[2].decode()}")))
+        command.send(self._socket.send(Request("localhost", f"/{found[1].decode()}")))
         self._events = self._receive()
         if not isinstance(next(self._events), AcceptConnection):
             raise WayShut("Its inspector refused us.")

@@ -40,8 +40,13 @@ node_check_signal() {
   _field "$_node/status" SigCgt:
   [ $((0x${_value#"${_value%???}"} & 0x200)) != 0 ] || fail 'It does not handle SIGUSR1, which would end it.' "$_own"
   # Node acts on the signal only when it next runs JavaScript. By then nobody might be there to close the inspector.
-  _stat "$RUNTIME_PID/task/$RUNTIME_PID"
-  read -r _waits <"$_node/wchan"
+  # A busy one may wake between the two reads, or wait a moment for its collector.
+  for _ in 1 2 3 4 5; do
+    _stat "$RUNTIME_PID/task/$RUNTIME_PID"
+    read -r _waits <"$_node/wchan"
+    case $_state:$_waits in R:* | S:*poll*) break ;; esac
+    sleep 0.05
+  done
   read -r _children <"$_node/task/$RUNTIME_PID/children"
   # shellcheck disable=SC2010
   case $_state:$_waits in
@@ -65,26 +70,35 @@ node_check_signal() {
 # _node_session SOCKET: sets $_host, $_port and $_session, if an inspector listens there.
 _node_session() {
   _host=127.0.0.1 _port=$((0x${1#*:}))
-  _session=$(printf 'GET /json/list HTTP/1.0\r\nHost: localhost\r\n\r\n' | socat -t 2 -T 2 - "TCP:$_host:$_port" |
+  _session=$(printf 'GET /json/list HTTP/1.0\r\nHost: localhost\r\n\r\n' | socat -t 10 -T 10 - "TCP:$_host:$_port" |
     sed -n '/webSocketDebuggerUrl/{s|.*/\([0-9a-f-]\{36\}\)".*|\1|p;q;}')
   [ "$_session" ]
 } 2>/dev/null
 
-# One websocket frame, masked with zeros. The inspector drops what comes before it has accepted the handshake.
-_node_close() {
-  trap '' HUP INT TERM PIPE
+# One websocket frame, masked with zeros. The inspector drops what comes before it has accepted the handshake, so its
+# answer is awaited through descriptor 7. We then hang up at once, since Node stands still while it closes, until all
+# of its clients have gone.
+_node_send_close() {
   _call='{"id":1,"method":"Runtime.evaluate","params":{"expression":'
   _call=$_call'"clearTimeout(process._safedebug), delete process._safedebug, process._debugEnd()"}}'
-  for _delay in 0.03 0.3 1 4; do
-    {
-      printf 'GET /%s HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n' "$_session"
-      printf 'Sec-WebSocket-Key: c2FmZWRlYnVnLWNsb3Npbmc=\r\nSec-WebSocket-Version: 13\r\n\r\n'
+  exec 7<>/proc/self/fd/0
+  {
+    printf 'GET /%s HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n' "$_session"
+    printf 'Sec-WebSocket-Key: c2FmZWRlYnVnLWNsb3Npbmc=\r\nSec-WebSocket-Version: 13\r\n\r\n'
+    read -r _ <&7
+    printf '\201\376\000%b\000\000\000\000%s' "\\0$(printf %o ${#_call})" "$_call"
+  } | { socat -t 15 -T 15 - "TCP:$_host:$_port"; echo; } >&7
+} 2>/dev/null
+
+_node_close() {
+  trap '' HUP INT TERM PIPE
+  for _ in 1 2 3; do
+    : | _node_send_close
+    for _delay in 0.02 0.1 0.4 1 2; do
       sleep "$_delay"
-      printf '\201\376\000%b\000\000\000\000%s' "\\0$(printf %o ${#_call})" "$_call"
-      sleep "$_delay"
-    } | socat -t 0.05 - "TCP:$_host:$_port" >/dev/null 2>&1
-    target_listeners "$RUNTIME_PID"
-    case $sockets in *"$_opened"*) ;; *) return 0 ;; esac
+      target_listeners "$RUNTIME_PID"
+      case $sockets in *"$_opened"*) ;; *) return 0 ;; esac
+    done
   done
   echo 'left open' >&2
 }
@@ -104,7 +118,8 @@ _node_open() {
     'Look for `Debugger listening` in its log. An open inspector lets anything in the pod run code in it.'
 }
 
-# node_inspector SECONDS [PORT]: prints `opened|found SESSION`, and then joins stdin and stdout to the inspector.
+# node_inspector SECONDS [PORT]: prints the session's ID, and then joins stdin and stdout to the inspector.
+# Before it opens one it prints `shut`, and waits for a line: the client's word that it will wait for the closing too.
 # One that it has opened it closes again, whatever becomes of the client: at the latest after SECONDS of silence.
 node_inspector() {
   command -v socat >/dev/null || fail 'The debug image lacks socat.' 'Name an image that has it with --image.'
@@ -119,12 +134,14 @@ node_inspector() {
       [ -z "${2:-}" ] || fail "It does not listen on port $2." 'Leave --param port out.'
       ! _node_options | grep -qE -e '^--inspect(-brk|-wait)?=' || fail 'Its inspector is on a port of its own.' 'Give --param port=PORT.'
       node_check_signal
+      echo shut
+      read -r _ || exit
       _node_open
       _how=opened
       trap : HUP INT TERM PIPE
       ;;
   esac
-  echo "$_how $_session"
+  echo "$_session"
   socat -t 0.01 -T "$1" - "TCP:$_host:$_port"
   [ "$_how" = found ] || _node_close
 }
