@@ -14,7 +14,7 @@ from tests.recipes import shop
 from tests.recipes.pods import JAVA, below_a_shell, limits, logged, server
 from tests.support.cluster import images
 from tests.support.pods import RESTRICTED, LivePod
-from tests.support.waiting import wait_until
+from tests.support.waiting import PATIENCE, wait_until
 
 pytestmark = pytest.mark.usefixtures("without_yama")
 NODE = "/usr/local/bin/node"
@@ -76,7 +76,8 @@ const {spawnSync} = require('child_process'), look = setInterval(() => {
 def test_an_inspector_that_is_slow_to_answer_is_closed_though_we_gave_up(recipe, cluster, restricted_namespace):
     pod = below_a_shell(cluster, restricted_namespace, images.node, [NODE, "-e", FREEZES_AS_IT_OPENS])
     running = recipe(pod, "threads", start=True)
-    wait_until(lambda: "\nT" in pod.exec("/shared/busybox", "ps", "-o", "stat").stdout, running.so_far)
+    states = lambda: pod.exec("/shared/busybox", "ps", "-o", "stat,comm").stdout  # noqa: E731
+    wait_until(lambda: re.search(r"^T +node$", states(), re.MULTILINE), running.so_far)
     running.process.send_signal(signal.SIGINT)
     # For longer than a command is given to end.
     time.sleep(6)
@@ -85,6 +86,19 @@ def test_an_inspector_that_is_slow_to_answer_is_closed_though_we_gave_up(recipe,
     done = running.finish()
     assert done.code == 130 and not inspector_is_open(pod) and "zombie" not in done.err, done
     pod.delete()
+
+
+@pytest.mark.wide
+@pytest.mark.timeout(300 * PATIENCE)
+def test_a_timer_closes_the_inspector_if_our_command_in_the_pod_is_killed(recipe, node):
+    attached = node.log().count(b"Debugger attached")
+    running = recipe(node, "profile", "--param=seconds=5", start=True)
+    # The first client sets the timer.
+    wait_until(lambda: node.log().count(b"Debugger attached") >= attached + 2, running.so_far)
+    node.exec("/shared/busybox", "killall", "-KILL", "sh", "socat")
+    assert running.finish().code != 0 and inspector_is_open(node)
+    wait_until(lambda: not inspector_is_open(node), "the timer", 100)
+    node.assert_unharmed()
 
 
 def test_a_node_that_waits_for_a_child_gets_no_signal(recipe, cluster, restricted_namespace):

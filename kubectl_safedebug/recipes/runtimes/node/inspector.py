@@ -13,11 +13,9 @@ from wsproto.utilities import ProtocolError
 from kubectl_safedebug.base.errors import ConnectionLost, SafedebugError
 from kubectl_safedebug.base.text import size
 from kubectl_safedebug.model.events import Caution
-from kubectl_safedebug.recipes.application import LARGEST_REPLY, PATIENCE, Application, Command, Silent, WayShut
+from kubectl_safedebug.recipes.application import LARGEST_REPLY, Application, Command, Silent, WayShut
 
 _SPARE_SECONDS = 20
-# The command in the pod closes it. This is for when that command is killed.
-_CLOSE_LATER = "void (process._safedebug = setTimeout(() => process._debugEnd(), %d).unref())"
 
 
 @contextmanager
@@ -35,7 +33,6 @@ def inspector(app: Application, seconds: float, largest: float = 2 * LARGEST_REP
         try:
             command.send(b"\n")
             session = Inspector(command, _line(command))
-            session.call("Runtime.evaluate", expression=_CLOSE_LATER % ((limit + PATIENCE) * 1000))
             otherwise = "A timer that we set will close it."
             yield session
         finally:

@@ -75,12 +75,11 @@ _node_session() {
   [ "$_session" ]
 } 2>/dev/null
 
-# One websocket frame, masked with zeros. The inspector drops what comes before it has accepted the handshake, so its
-# answer is awaited through descriptor 7. We then hang up at once, since Node stands still while it closes, until all
-# of its clients have gone.
-_node_send_close() {
-  _call='{"id":1,"method":"Runtime.evaluate","params":{"expression":'
-  _call=$_call'"clearTimeout(process._safedebug), delete process._safedebug, process._debugEnd()"}}'
+# _node_evaluate EXPRESSION, with a pipe as stdin: one websocket frame of 126 to 255 bytes, masked with zeros.
+# The inspector drops what comes before it has accepted the handshake, so its answer is awaited through descriptor 7.
+# We then hang up at once, since Node stands still while it closes, until all of its clients have gone.
+_node_evaluate() {
+  _call='{"id":1,"method":"Runtime.evaluate","params":{"expression":"'$1'"}}'
   exec 7<>/proc/self/fd/0
   {
     printf 'GET /%s HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n' "$_session"
@@ -93,7 +92,7 @@ _node_send_close() {
 _node_close() {
   trap '' HUP INT TERM PIPE
   for _ in 1 2 3; do
-    : | _node_send_close
+    : | _node_evaluate 'clearTimeout(process._safedebug), delete process._safedebug, process._debugEnd()'
     for _delay in 0.02 0.1 0.4 1 2; do
       sleep "$_delay"
       target_listeners "$RUNTIME_PID"
@@ -105,7 +104,7 @@ _node_close() {
 
 _node_open() {
   _before=$sockets _tries=100
-  trap '' HUP INT TERM PIPE
+  trap '_ending=1' HUP INT TERM PIPE
   kill -USR1 "$RUNTIME_PID"
   while [ $((_tries -= 1)) -ge 0 ]; do
     target_listeners "$RUNTIME_PID"
@@ -127,7 +126,7 @@ node_inspector() {
   [ "$free" -ge $((12 << 20)) ] || [ "$FORCE" ] ||
     fail "Its inspector may take 12 MiB, and $((free >> 20)) MiB are free." 'Raise its memory limit. Or accept the risk with --force.'
   target_listeners "$RUNTIME_PID"
-  _how=found _wanted=$(printf %04X "${2:-9229}")
+  _how=found _ending='' _wanted=$(printf %04X "${2:-9229}")
   case $sockets in
     *":$_wanted"*) _node_session ":$_wanted" || fail "Its port $((0x$_wanted)) is no inspector on 127.0.0.1." 'Give --param port=PORT.' ;;
     *)
@@ -138,10 +137,11 @@ node_inspector() {
       read -r _ || exit
       _node_open
       _how=opened
-      trap : HUP INT TERM PIPE
+      # For when this command is killed before it can close it.
+      : | _node_evaluate "void (process._safedebug = setTimeout(() => process._debugEnd(), $(($1 + 60))000).unref())"
       ;;
   esac
   echo "$_session"
-  socat -t 0.01 -T "$1" - "TCP:$_host:$_port"
+  [ "$_ending" ] || socat -t 0.01 -T "$1" - "TCP:$_host:$_port"
   [ "$_how" = found ] || _node_close
 }
