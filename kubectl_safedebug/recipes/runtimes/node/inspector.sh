@@ -80,6 +80,7 @@ _node_session() {
 # We then hang up at once, since Node stands still while it closes, until all of its clients have gone.
 _node_evaluate() {
   _call='{"id":1,"method":"Runtime.evaluate","params":{"expression":"'$1'"}}'
+  trap '' HUP INT TERM
   exec 7<>/proc/self/fd/0
   {
     printf 'GET /%s HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n' "$_session"
@@ -105,6 +106,8 @@ _node_close() {
 _node_open() {
   _before=$sockets _tries=100
   trap '_ending=1' HUP INT TERM PIPE
+  # By this name the guard does not slow us. Once told to end, we have only seconds to close it.
+  printf safedebug-pause >/proc/self/comm
   kill -USR1 "$RUNTIME_PID"
   while [ $((_tries -= 1)) -ge 0 ]; do
     target_listeners "$RUNTIME_PID"
@@ -138,7 +141,8 @@ node_inspector() {
       _node_open
       _how=opened
       # For when this command is killed before it can close it.
-      : | _node_evaluate "void (process._safedebug = setTimeout(() => process._debugEnd(), $(($1 + 60))000).unref())"
+      _timer="void (process._safedebug = setTimeout(() => process._debugEnd(), $(($1 + 60))000).unref())"
+      [ "$_ending" ] || : | _node_evaluate "$_timer"
       ;;
   esac
   echo "$_session"
