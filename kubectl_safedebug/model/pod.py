@@ -80,6 +80,11 @@ class Pod:
         return self.spec.get("initContainers") or []
 
     @property
+    def native_sidecars(self) -> list[Json]:
+        """The init containers that go on beside the others."""
+        return [each for each in self.init_containers if each.get("restartPolicy") == "Always"]
+
+    @property
     def own_containers(self) -> list[Json]:
         """All but the ephemeral ones, in the order in which they start."""
         return self.init_containers + self.containers

@@ -49,7 +49,7 @@ def memory_room(pod: Pod, target: str) -> float | None:
 def limits_beside(pod: Pod, target: str, resource: str) -> list[float]:
     """Those of the other containers that run while the target does."""
     starting = any(each["name"] == target for each in _plain_init_containers(pod))
-    beside = _sidecars(pod) if starting else _sidecars(pod) + pod.containers
+    beside = pod.native_sidecars if starting else pod.native_sidecars + pod.containers
     return [_limit(pod, each, resource) for each in beside if each["name"] != target]
 
 
@@ -61,10 +61,6 @@ def within_container(limits: PodLimits, pod: Pod, name: str) -> PodLimits:
     """What runs in one of the pod's own containers is under that one's limits too."""
     pairs = zip(limits, own_limits(pod, name), strict=True)
     return PodLimits(*(min(filter(None, pair), default=0) for pair in pairs))
-
-
-def _sidecars(pod: Pod) -> list[Json]:
-    return [each for each in pod.init_containers if each.get("restartPolicy") == "Always"]
 
 
 def _plain_init_containers(pod: Pod) -> list[Json]:

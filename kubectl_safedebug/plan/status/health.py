@@ -32,11 +32,8 @@ def is_ready(pod: Pod) -> bool:
 
 def only_container_ready_since(pod: Pod) -> float | None:
     """Kubernetes keeps that time for a pod's containers together, so with several it says nothing of any one."""
-    condition, sidecars = (
-        _condition(pod, "ContainersReady"),
-        [each for each in pod.init_containers if each.get("restartPolicy")],
-    )
-    is_known = condition.get("status") == "True" and len(pod.containers + sidecars) == 1
+    condition = _condition(pod, "ContainersReady")
+    is_known = condition.get("status") == "True" and len(pod.containers + pod.native_sidecars) == 1
     return parse_time(condition.get("lastTransitionTime")) if is_known else None
 
 
