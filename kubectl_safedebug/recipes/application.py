@@ -170,10 +170,13 @@ class Command:
     def close_stdin(self) -> None:
         self._process.close_stdin(self._deadline)
 
-    def hang_up(self) -> None:
-        """Ends its input, and waits for its end. As a clean-up, it gets fresh limits and outlasts Ctrl-C."""
+    def renew_limits(self) -> None:
+        """For a clean-up, which must outlast Ctrl-C and whatever limit has ended the work."""
         self._whole, self._beat, self._largest = Deadline(), Deadline.after(0), math.inf
         self._deadline = self._whole.within(PATIENCE)
+
+    def hang_up(self) -> None:
+        """Ends its input, and waits for its end."""
         self.close_stdin()
         for _ in self:
             pass

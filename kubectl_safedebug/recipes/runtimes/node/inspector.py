@@ -50,6 +50,7 @@ def _line(command: Command) -> bytes:
 
 def _await_closing(command: Command) -> bool:
     """However we end: a command that is stopped gets only seconds, which a starved application does not answer in."""
+    command.renew_limits()
     try:
         command.hang_up()
     except (Silent, ConnectionLost):
