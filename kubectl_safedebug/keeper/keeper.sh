@@ -137,6 +137,14 @@ await() {
   done
 }
 
+# The guard takes a last look, which may find an overrun. On a slow node it must do without: left running, it would
+# outlast us and write its ledger anew.
+end_guard() {
+  tell_guard quit
+  await "$_guarding" || { has_children "$_guarding" && kill -USR1 $_kids; await "$_guarding"; } || return
+  wait "$_guarding"
+}
+
 # Not every runtime ends a container's other processes with its main one.
 tidy() {
   trap '' TERM
@@ -152,8 +160,7 @@ tidy() {
   remove_pushed
   name_new_files
   if [ "$_guarding" ]; then
-    tell_guard quit
-    await "$_guarding" && wait "$_guarding"
+    end_guard
     rm -f "$_ledger" $_target_ledger
   fi
   # An application that reaps may need a moment.

@@ -159,6 +159,22 @@ def test_work_ends_with_a_keeper_that_was_killed(stand_in, theirs, ours):
     stand_in.assert_unsignalled()
 
 
+def test_a_guard_too_slow_for_its_last_look_still_ends_before_its_container(stand_in, theirs, ours):
+    keeper, _ = guarded(stand_in, ours)
+    stand_in.await_processes("tail")
+    stand_in.list_members(ours)
+    os.mkfifo(theirs / "slow")
+    (theirs / "slow").replace(theirs / "memory.stat")
+    keeper.send("check")
+    # This opens once the guard reads the application's figures, which then never come.
+    with open(theirs / "memory.stat", "wb"):
+        keeper.send("stop")
+        assert keeper.hear_of("stopped") == ["stop"]
+        keeper.process.wait(30)
+        assert stand_in.processes() == stand_in.own and not list(stand_in.root.glob("dev/shm/*"))
+    stand_in.assert_unsignalled()
+
+
 def test_a_backlog_of_log_sizes_is_judged_by_the_latest(stand_in, theirs, ours):
     """With a look for each, a flooded log would be far past the budget before the guard got there."""
     keeper, _ = guarded(stand_in, ours, replace(FOLLOWS, storage=True, disk_max=5 * MIB))

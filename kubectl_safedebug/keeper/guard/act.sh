@@ -168,7 +168,7 @@ end_helpers() {
 }
 
 leave() {
-  local pid name
+  local _each_step='' pid name
   thaw
   end_helpers
   below $$

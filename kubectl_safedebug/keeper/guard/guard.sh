@@ -26,6 +26,8 @@ self_surveyed=0 self_looked=0 self_looked_cpu=0 self_looked_guard=0 self_look_co
 . ./decide.sh
 . ./act.sh
 . ./messages.sh
+# It may interrupt a function that has changed how words are split.
+trap 'set +f; unset IFS; leave' USR1
 
 lacks() { self_lacks=${self_lacks:+$self_lacks,}$1; }
 
