@@ -13,7 +13,8 @@ from contextlib import suppress
 from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.kube.connection import NOT_NOW, Selector, hang_up
 
-_BATCH = 256 << 10
+_BATCH = 64 << 10
+"""The allocator gives larger buffers back to the kernel after each use, which costs a seventh more CPU."""
 
 
 class Duplex:
