@@ -3,6 +3,9 @@
 import json
 import threading
 import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
 from types import TracebackType
 
 from kubectl_safedebug.base.concurrency import Deadline, backoff
@@ -19,6 +22,7 @@ _SILENCE_ONCE_CAUGHT_OUT = 2.0
 """A watch that has kept a change from us, as behind a buffering proxy, is not trusted for long again."""
 _LONGEST_PAUSE = 2.0
 _POLL = 0.5
+_CATCH_UP_ATTEMPTS = 3
 _HEALTHY_AFTER = 5.0
 _ANY_VERSION = "0"
 """This version starts from the server's cache, which may lag. Naming none fails on some servers with an old etcd."""
@@ -27,8 +31,10 @@ _ANY_VERSION = "0"
 class PodWatch:
     """Follows the pod from its own thread. `latest` never goes back in time."""
 
-    def __init__(self, client: Client, pod: Pod, notify: Notify, silence: float = _SILENCE) -> None:
+    def __init__(self, client: Client, pod: Pod, notify: Notify, silence: float = _SILENCE, keep: int = 0) -> None:
         self.latest = pod
+        self.states = deque[Pod](maxlen=keep)
+        """The last `keep` in order, with those from an outage if the server still has them."""
         self.gone = False
         """Whether the pod was deleted, or replaced by another of the same name."""
         self._client, self._notify = client, notify
@@ -86,17 +92,9 @@ class PodWatch:
 
     def _follow(self) -> bool:
         """Follows one watch to its end. True if the next may simply go on from there."""
-        pod, heard = self.latest, False
-        query = {
-            "watch": "true",
-            "fieldSelector": f"metadata.name={pod.name}",
-            "resourceVersion": self._version,
-            "allowWatchBookmarks": "true",
-        }
-        request = Request("GET", resource_path("pods", pod.namespace), query)
-        resuming = self._version != _ANY_VERSION
+        heard, resuming = False, self._version != _ANY_VERSION
         try:
-            for line in self._client.transport.lines(request, self._life, self._silence):
+            for line in self._events(self._silence):
                 if not self._take(line):
                     return False
                 # A watch from any version opens with the present state, which says nothing of its health.
@@ -115,6 +113,22 @@ class PodWatch:
                 self._polling = True
                 self._notify(Notice(f"The pod cannot be watched ({error.status}), so it is polled."))
         return heard
+
+    def _events(self, silence: float, **query: str) -> Iterator[bytes]:
+        query |= {"watch": "true", "resourceVersion": self._version, "allowWatchBookmarks": "true"}
+        query["fieldSelector"] = f"metadata.name={self.latest.name}"
+        request = Request("GET", resource_path("pods", self.latest.namespace), query)
+        return self._client.transport.lines(request, self._life, silence)
+
+    def _catch_up(self, until: Pod) -> None:
+        """Takes the states before that one, if it can. A buffering proxy passes them on when the watch ends."""
+        for _ in range(_CATCH_UP_ATTEMPTS):
+            if self._polling or self._version == _ANY_VERSION or not _is_older(self.latest, until):
+                return
+            with suppress(ConnectionLost, ApiError):
+                for line in self._events(_SILENCE_ONCE_CAUGHT_OUT, timeoutSeconds="1"):
+                    if not (self._take(line) and _is_older(self.latest, until)):
+                        break
 
     def _take(self, line: bytes) -> bool:
         """False when this watch has nothing more to give."""
@@ -136,7 +150,10 @@ class PodWatch:
         """True if there was news."""
         before = self.latest.version
         try:
-            self._publish(reread(self._client, self.latest, self._life.within(_SILENCE), retry=False))
+            pod = reread(self._client, self.latest, self._life.within(_SILENCE), retry=False)
+            if self.states.maxlen and pod:
+                self._catch_up(pod)
+            self._publish(pod)
         except ConnectionLost as error:
             self._life.sleep(max(self._note(error), _POLL))
         if self.latest.version == before:
@@ -149,6 +166,7 @@ class PodWatch:
         self.latest = pod or self.latest
         self.gone = pod is None or deleted
         if changed:
+            self.states.append(self.latest)
             self.wake()
 
     def _note(self, error: SafedebugError) -> float:

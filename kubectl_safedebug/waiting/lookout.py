@@ -25,10 +25,10 @@ from kubectl_safedebug.model.conditions import MEASURED, Condition
 from kubectl_safedebug.model.events import Change, Waiting
 from kubectl_safedebug.model.outcome import Trigger
 from kubectl_safedebug.plan.status.failures import STATUS_LAG
-from kubectl_safedebug.plan.status.health import only_container_ready_since
 from kubectl_safedebug.recipes.place import Containers, Shell
 from kubectl_safedebug.recipes.target.tools import with_libraries
 from kubectl_safedebug.scripting.step_output import Pattern
+from kubectl_safedebug.waiting.readiness import Readiness
 from kubectl_safedebug.waiting.samples import History, Sample, Verdicts, judging
 
 QUIET_SECONDS = 120
@@ -66,8 +66,8 @@ class Lookout:
         self._held: dict[Condition, _Held] = {}
         """When each condition last began to hold."""
         self._spent: dict[Condition, _Held] | None = None
-        self._unready_since: float | None = None
-        self._ready_since: float | None = None
+        watch.states.clear()
+        self._readiness = Readiness(watch.latest, place.target.name or "", conditions, place.notify)
         history.begin_run()
         self._unsaid = [announcement]
         followers: list[Callable[[], None]] = [self._sample]
@@ -83,7 +83,7 @@ class Lookout:
 
     def next(self, deadline: Deadline, check: Callable[[], object]) -> Trigger | None:
         """Waits until a condition begins to hold, or the wait is over. `check` is called at each look."""
-        self._judge_readiness()
+        self._judge_readiness(deadline)
         # What began during the last work may be that work's own doing.
         self._spent = {} if self._spent is None else self._held.copy()
         while not (deadline.expired or deadline.cancellation.cancelled):
@@ -93,7 +93,7 @@ class Lookout:
                 if follower.done():
                     follower.result()
             self._news.clear()
-            self._judge_readiness()
+            self._judge_readiness(deadline)
             if fresh := self._held.copy().items() - self._spent.items():
                 condition, (moment, value, _) = min(fresh, key=lambda each: (each[1].moment, each[0].text))
                 late = timestamp(time.time()) if time.time() - moment > _STALE_SECONDS else None
@@ -102,17 +102,17 @@ class Lookout:
             self._news.wait(deadline.remaining(0.5))
         return None
 
-    def _judge_readiness(self) -> None:
-        pod, earlier = self._watch.latest, self._ready_since
-        is_ready = pod.status_of(self._place.target.name).get("ready")
-        self._ready_since = only_container_ready_since(pod)
-        self._unready_since = since = None if is_ready else self._unready_since or time.time()
-        for each in (each for each in self._conditions if each.figure == "unready"):
-            if since and time.time() >= since + each.lasting:
-                self._held[each] = _Held(since + each.lasting)
-            elif earlier and self._ready_since and self._ready_since > earlier and not each.lasting:
-                # It was unready while we could not look, as in an outage. Only the end of that is recorded.
-                self._held[each] = _Held(self._ready_since)
+    def _judge_readiness(self, deadline: Deadline) -> None:
+        def is_current() -> bool:
+            with suppress(ConnectionLost):
+                pod = pods.reread(self._client, self._readiness.pod, deadline.within(_PAUSE_SECONDS), retry=False)
+                return pod is not None and pod.version == self._readiness.pod.version
+            return False
+
+        while self._watch.states:
+            self._readiness.see(self._watch.states.popleft())
+        self._readiness.judge_present(is_current)
+        self._held |= {condition: _Held(moment) for condition, moment in self._readiness.held.items()}
 
     def _distance(self) -> tuple[str, float | None]:
         """In words, and as the share of the way that the nearest condition has come."""
@@ -121,9 +121,8 @@ class Lookout:
         words, shares = [], []
         for each in self._conditions:
             if each not in self._measured or not (reading := self._history.reading(each)):
-                words.append(
-                    {"unready": "unready" if self._unready_since else "ready"}.get(each.figure, f"no {each.text}")
-                )
+                readiness = "unready" if self._readiness.unready_since else "ready"
+                words.append(readiness if each.figure == "unready" else f"no {each.text}")
                 continue
             now, before, threshold = reading
             trend = "steady" if abs(now - before) <= threshold / 100 else "rising" if now > before else "falling"

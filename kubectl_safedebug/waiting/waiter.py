@@ -33,6 +33,7 @@ from kubectl_safedebug.waiting.vigil import Vigil
 
 MOST_SESSIONS = 5
 """An ephemeral container can never be removed, so a target that keeps crashing is given up."""
+_MOST_STATES = 500
 _REFUSALS = ("missing-tool", "needs-consent")
 """Errors that the target's end cannot have caused."""
 
@@ -72,7 +73,8 @@ class Waiter:
             refuse_impossible(each, pod, target)
         with ExitStack() as stack:
             stack.callback(self._save, pod)
-            watch = stack.enter_context(PodWatch(self._chosen.client, pod, self._hooks.notify, QUIET_SECONDS))
+            keep = _MOST_STATES * any(each.figure == "unready" for each in self._conditions)
+            watch = stack.enter_context(PodWatch(self._chosen.client, pod, self._hooks.notify, QUIET_SECONDS, keep))
             self._vigil.readiness[self] = lambda: is_ready(watch.latest)
             stack.callback(self._vigil.readiness.pop, self)
             try:

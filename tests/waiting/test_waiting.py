@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import pytest
 
 import kubectl_safedebug
+from tests.support import faults
 from tests.support.cluster import images, rule
 from tests.support.pods import LivePod, pod_spec
 from tests.support.waiting import PATIENCE, wait_until
@@ -123,18 +124,60 @@ def test_a_peak_that_comes_and_goes_during_an_outage_counts_with_its_true_time(w
     app.wait_all_ended()
 
 
+def be_unready(pod, seconds=0):
+    order(pod, "rm /tmp/ready")
+    pod.wait(lambda _: not pod.statuses()["app"]["ready"], "it to be unready")
+    order(pod, f"sleep {seconds}; touch /tmp/ready")
+    is_ready(pod)
+
+
+@pytest.fixture
+def pair(make_pod):
+    containers = pod_spec(CONTAINER)["containers"] + pod_spec({"name": "other"})["containers"]
+    return is_ready(make_pod(containers=containers))
+
+
+@pytest.mark.parametrize("condition", ["unready for 1s", "unready"])
+def test_a_target_that_was_unready_only_during_an_outage_counts(wait, pair, proxy, condition):
+    words = "--when", condition, "--target=app", "--when-timeout=60s", "--", "echo", "ran"
+    running = wait(*pair.arguments, *words, kubeconfig=proxy.kubeconfig)
+    with proxy.outage():
+        be_unready(pair, 3)
+        over = time.time()
+        # So that a fresh read, which shows nothing of it, comes before the first watch that works.
+        proxy.inject(faults.drop, "watch", times=2)
+    done = running.finish()
+    assert (done.code, done.out, len(done.pod["triggers"])) == (0, "ran\n", 1), done
+    assert datetime.fromisoformat(done.pod["triggers"][0]["time"]).timestamp() < over - 1
+
+
 @pytest.mark.wide
-def test_a_target_that_was_unready_only_during_an_outage_counts(wait, app, proxy):
+def test_so_does_a_lone_container_where_the_server_has_forgotten_the_states(wait, app, proxy):
     running = wait(
         *app.arguments, "--when=unready", "--when-timeout=60s", "--", "echo", "ran", kubeconfig=proxy.kubeconfig
     )
     with proxy.outage():
-        order(app, "rm /tmp/ready")
-        app.wait(lambda _: not app.statuses()["app"]["ready"], "it to be unready")
-        order(app, "touch /tmp/ready")
-        is_ready(app)
+        be_unready(app)
+        proxy.inject(faults.answer(410), lambda each: each.query.get("resourceVersion", "0") != "0", times=9)
     done = running.finish()
     assert (done.code, done.out, len(done.pod["triggers"])) == (0, "ran\n", 1), done
+
+
+@pytest.mark.wide
+def test_an_outage_does_not_make_a_short_unreadiness_a_long_one(wait, app, proxy):
+    lasting = 8 * PATIENCE
+    words = f"--when=unready for {lasting}s", "--when=log~now", "--", "true"
+    running = wait(*app.arguments, *words, kubeconfig=proxy.kubeconfig)
+    order(app, "rm /tmp/ready")
+    app.wait(lambda _: not app.statuses()["app"]["ready"], "it to be unready")
+    time.sleep(0.5)
+    with proxy.outage():
+        order(app, "touch /tmp/ready")
+        time.sleep(lasting + 1)
+    watches = len(proxy.requests("watch"))
+    wait_until(lambda: len(proxy.requests("watch")) > watches, running.so_far)
+    order(app, "sleep 1; echo now")
+    assert [each["condition"] for each in running.finish().pod["triggers"]] == ["log~now"]
 
 
 @pytest.mark.wide

@@ -30,11 +30,15 @@ def is_ready(pod: Pod) -> bool:
     return _condition(pod, "Ready").get("status") == "True"
 
 
-def only_container_ready_since(pod: Pod) -> float | None:
-    """Kubernetes keeps that time for a pod's containers together, so with several it says nothing of any one."""
+def containers_ready_since(pod: Pod) -> float | None:
+    """Kubernetes keeps that time only for a pod's containers together."""
     condition = _condition(pod, "ContainersReady")
-    is_known = condition.get("status") == "True" and len(pod.containers + pod.native_sidecars) == 1
-    return parse_time(condition.get("lastTransitionTime")) if is_known else None
+    return parse_time(condition.get("lastTransitionTime")) if condition.get("status") == "True" else None
+
+
+def written_at(pod: Pod) -> float | None:
+    """When the server stored this state of the pod, to the second."""
+    return parse_time(max((str(each.get("time", "")) for each in pod.metadata.get("managedFields") or []), default=""))
 
 
 def worst_container(pod: Pod) -> str | None:
