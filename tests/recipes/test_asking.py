@@ -88,17 +88,26 @@ def test_an_inspector_that_is_slow_to_answer_is_closed_though_we_gave_up(recipe,
     pod.delete()
 
 
+HAS_FAST_TIMERS = """
+require('http').createServer().listen(8080);
+const real = setTimeout;
+globalThis.setTimeout = (then, ms) => (console.log(`timer of ${ms} ms`), real(then, ms * process.argv[1]))
+"""
+
+
 @pytest.mark.wide
-@pytest.mark.timeout(300 * PATIENCE)
-def test_a_timer_closes_the_inspector_if_our_command_in_the_pod_is_killed(recipe, node):
-    attached = node.log().count(b"Debugger attached")
+def test_a_timer_closes_the_inspector_if_our_command_in_the_pod_is_killed(recipe, cluster, restricted_namespace):
+    command = [NODE, "-e", HAS_FAST_TIMERS, str(PATIENCE / 8)]
+    node = below_a_shell(cluster, restricted_namespace, images.node, command)
     running = recipe(node, "profile", "--param=seconds=5", start=True)
     # The first client sets the timer.
-    wait_until(lambda: node.log().count(b"Debugger attached") >= attached + 2, running.so_far)
+    wait_until(lambda: node.log().count(b"Debugger attached") >= 2, running.so_far)
     node.exec("/shared/busybox", "killall", "-KILL", "sh", "socat")
     assert running.finish().code != 0 and inspector_is_open(node)
-    wait_until(lambda: not inspector_is_open(node), "the timer", 100)
+    assert int(re.search(rb"timer of (\d+) ms", node.log())[1]) <= 100_000
+    wait_until(lambda: not inspector_is_open(node), "the timer")
     node.assert_unharmed()
+    node.delete()
 
 
 def test_a_node_that_waits_for_a_child_gets_no_signal(recipe, cluster, restricted_namespace):
