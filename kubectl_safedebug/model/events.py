@@ -80,6 +80,8 @@ class StepProgress(Event):
     name: str
     result: StepResult | None = None
     """None as it begins."""
+    error: str = ""
+    """The message of the error that the step ends in, which its result's `problem` repeats."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from kubectl_safedebug.base.errors import SafedebugError, UsageError
-from kubectl_safedebug.model.conditions import FORMS, Condition
+from kubectl_safedebug.model.conditions import Condition
 from kubectl_safedebug.model.needs import Needs
 from kubectl_safedebug.model.pod import Pod
 from kubectl_safedebug.model.request import Request
@@ -143,13 +143,16 @@ def _condition_message(pod: Pod, kind: str) -> str:
 
 
 def refuse_impossible(condition: Condition, pod: Pod, target: str) -> None:
-    figure, why = condition.figure, ""
+    figure = condition.figure
     limit = getattr(within_container(pod_limits(pod), pod, target), figure, 0)
     if figure == "unready" and not pod.spec_of(target).get("readinessProbe"):
-        why = "has no readiness probe"
+        why, fix = "has no readiness probe", "Wait for something else, such as 'memory>900Mi' or 'log~REGEX'"
     elif figure in ("memory", "cpu") and condition.is_share and not limit:
-        why = f"has no {figure} limit to take a share of"
+        example = "memory>900Mi" if figure == "memory" else "cpu>300m"
+        why, fix = f"has no {figure} limit to take a share of", f"Give an amount, such as '{example}'"
     elif limit and not condition.is_share and condition.amount >= limit:
-        why = f"has a {figure} limit of {condition.shown(limit)}"
-    if why:
-        raise UsageError(f"{condition.text} can never hold: container {target} {why}.", FORMS)
+        why, fix = f"has a {figure} limit of {condition.shown(limit)}", f"Give less, such as '{figure}>85%'"
+    else:
+        return
+    other = ", or name another container with --target" * (len(pod.containers + pod.native_sidecars) > 1)
+    raise UsageError(f"{condition.text} can never hold: container {target} {why}.", f"{fix}{other}.")

@@ -37,7 +37,7 @@ def run_steps(
             output(STDERR if stdout_is_taken else STDOUT, f"=== {(recipe := step.recipe)}\n".encode())
         notify(StepProgress(step.name))
         shown, exit_code, problem = StepOutput(output, secrets, stdout_is_taken=stdout_is_taken), None, "interrupted"
-        explained = False
+        explained, raised = False, ""
         try:
             with closing(shown):
                 exit_code, problem = _perform(step, place, deadline, shown)
@@ -46,14 +46,14 @@ def run_steps(
             if explained:
                 problem = f"{shown.findings[-1].check}: {shown.findings[-1].message}"
         except SafedebugError as error:
-            problem = error.message
+            problem = raised = error.message
             raise
         finally:
             where = problem and f"{step.origin}: {problem}"
             last_output = "" if explained else shown.last_lines()
             result = StepResult(step.name, not problem, exit_code, where, last_output, tuple(shown.findings))
             on_result(result)
-            notify(StepProgress(step.name, result))
+            notify(StepProgress(step.name, result, raised))
         if problem and step.on_failure == "stop":
             if step.recipe == steps[-1].recipe:
                 return

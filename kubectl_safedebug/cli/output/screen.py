@@ -79,7 +79,7 @@ class Screen:
         if isinstance(event, Caution):
             self.warn(event.text, pod)
         elif isinstance(event, StepProgress) and event.result:
-            self._step(event.result, pod)
+            self._step(event.result, event.error, pod)
         elif self.quiet:
             return
         elif isinstance(event, Waiting):
@@ -197,11 +197,13 @@ class Screen:
         logger.addHandler(Handler())
         logger.setLevel(logging.DEBUG if level > 6 else logging.INFO)
 
-    def _step(self, step: StepResult, pod: str) -> None:
+    def _step(self, step: StepResult, error: str, pod: str) -> None:
+        """An error is left out here, since it comes last."""
         if not step.ok:
             self._say_held(pod)
             output = f"\nIts last output:\n{step.last_output}" if step.last_output else ""
-            self._say("FAILED ", f"{step.name}\n{step.problem}".rstrip() + output, "red", pod=pod)
+            problem = step.problem.removesuffix(f": {error}")
+            self._say("FAILED ", f"{step.name}\n{problem}".rstrip() + output, "red", pod=pod)
         elif not self.quiet:
             self._aside(("ok ", step.name, "green"), pod)
 
