@@ -51,6 +51,50 @@ def test_however_we_end_the_inspector_is_closed(recipe, node, how):
     node.assert_unharmed()
 
 
+# Our timer and our look at the stack take a while here. Node logs a hang-up from another thread, at once.
+ANSWERS_SLOWLY = """
+require('http').createServer().listen(8080);
+const slowly = real => (...given) => {
+  process._rawDebug('answering');
+  for (const end = Date.now() + 500; Date.now() < end; );
+  process._rawDebug('answered');
+  return real(...given)
+};
+globalThis.setTimeout = slowly(setTimeout);
+Error.prepareStackTrace = slowly(String)
+"""
+CUTS = {
+    "Ctrl-C": lambda running, pod: running.process.send_signal(signal.SIGINT),
+    "kill -9": lambda running, pod: running.process.kill(),
+    "SIGTERM in the pod": lambda running, pod: pod.exec("/shared/busybox", "killall", "socat"),
+    "SIGTERM": lambda running, pod: running.process.terminate(),
+}
+
+
+@pytest.mark.parametrize("how", CUTS)
+def test_we_never_hang_up_on_a_reply_which_can_crash_node(recipe, cluster, restricted_namespace, how):
+    pod = below_a_shell(cluster, restricted_namespace, images.node, [NODE, "-e", ANSWERS_SLOWLY])
+    running = recipe(pod, "profile", "--param=seconds=5", "--lease=6s", start=True)
+    wait_until(lambda: pod.log().count(b"answering") >= 2, running.so_far)
+    CUTS[how](running, pod)
+    wait_until(lambda: not inspector_is_open(pod), "the inspector to close", 40)
+    log = pod.log().decode()
+    assert "Debugger ending" in log and not re.search(r"answering\n(?!answered)", log), log
+    pod.assert_unharmed()
+    pod.delete()
+
+
+def test_a_second_debug_session_stays_away_since_node_would_stand_still_for_it(recipe, node):
+    attached = node.log().count(b"Debugger attached")
+    first = recipe(node, "memory", "--param=seconds=600", start=True)
+    wait_until(lambda: node.log().count(b"Debugger attached") == attached + 2, first.so_far)
+    second = recipe(node, "threads")
+    assert second.code == 0 and "kernel's view. Another debug session is asking it." in second.out, second
+    assert node.log().count(b"Debugger attached") == attached + 2
+    first.process.send_signal(signal.SIGINT)
+    assert "kernel's view" not in first.finish().out and not inspector_is_open(node)
+
+
 @pytest.mark.wide
 def test_a_node_that_wakes_all_the_time_is_not_taken_for_blocked(session_of, cluster, restricted_namespace):
     waking = "require('http').createServer().listen(8080); setInterval(() => {}, 1)"
@@ -90,7 +134,8 @@ def test_an_inspector_that_is_slow_to_answer_is_closed_though_we_gave_up(recipe,
 
 HAS_FAST_TIMERS = """
 require('http').createServer().listen(8080);
-const real = setTimeout;
+const real = setTimeout, clear = clearTimeout;
+globalThis.clearTimeout = timer => (timer && console.log('cleared'), clear(timer));
 globalThis.setTimeout = (then, ms) => (console.log(`timer of ${ms} ms`), real(then, ms * process.argv[1]))
 """
 
@@ -105,6 +150,9 @@ def test_a_timer_closes_the_inspector_if_our_command_in_the_pod_is_killed(recipe
     node.exec("/shared/busybox", "killall", "-KILL", "sh", "socat")
     assert running.finish().code != 0 and inspector_is_open(node)
     assert int(re.search(rb"timer of (\d+) ms", node.log())[1]) <= 100_000
+    # It must not go off under the next run, which sets it anew.
+    done = recipe(node, "threads")
+    assert "event loop" in done.out and node.log().count(b"timer of") == 2 and b"cleared" in node.log(), done
     wait_until(lambda: not inspector_is_open(node), "the timer")
     node.assert_unharmed()
     node.delete()

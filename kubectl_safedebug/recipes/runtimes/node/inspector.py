@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from wsproto import ConnectionType, WSConnection
-from wsproto.events import AcceptConnection, Message, Request
+from wsproto.events import AcceptConnection, CloseConnection, Message, Request
+from wsproto.frame_protocol import CloseReason
 from wsproto.utilities import ProtocolError
 
 from kubectl_safedebug.base.errors import ConnectionLost, SafedebugError
@@ -26,17 +27,18 @@ def inspector(app: Application, seconds: float, largest: float = 2 * LARGEST_REP
     # A process that sets its title hides its own arguments.
     named = "SIGUSR1" * ("sigusr1" in json.dumps([spec.get("command"), spec.get("args")]).lower())
     with app.talking(f"node_inspector {limit} {app.port or ''}", seconds, largest, SPEC_WORDS=named) as command:
-        if (greeting := _line(command)) != b"shut\n":
-            yield Inspector(command, greeting)
-            return
+        was_shut = (greeting := _line(command)) == b"shut\n"
         otherwise = "Anything in the pod can run code in it there, until it restarts."
         try:
-            command.send(b"\n")
-            session = Inspector(command, _line(command))
+            if was_shut:
+                command.send(b"\n")
+                greeting = _line(command)
+            session = Inspector(command, greeting)
             otherwise = "A timer that we set will close it."
             yield session
+            session.say_goodbye()
         finally:
-            if not _await_closing(command):
+            if not _await_closing(command) and was_shut:
                 text = f"The inspector of {app.process} may still be open, on loopback. {otherwise}"
                 app.containers.notify(Caution(text))
 
@@ -79,6 +81,10 @@ class Inspector:
         if "result" not in reply:
             raise WayShut(f"Its inspector refused {method}.")
         return reply["result"]
+
+    def say_goodbye(self) -> None:
+        """Only once every call has its reply. Node then hangs up, which spares the pod its wait for silence."""
+        self._command.send(self._socket.send(CloseConnection(CloseReason.NORMAL_CLOSURE)))
 
     def _message(self) -> dict[str, Any]:
         pieces, length = [], 0

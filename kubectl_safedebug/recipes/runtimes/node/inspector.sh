@@ -1,5 +1,7 @@
 # shellcheck shell=sh
 # The way to the inspector of the Node process $RUNTIME_PID. It comes after target.sh, whose functions it uses.
+#
+# Node can crash if a client hangs up while a reply is on its way (nodejs/node#34833), so we never do that.
 # shellcheck disable=SC2016,SC2086,SC2154
 
 _node=/proc/$RUNTIME_PID
@@ -75,9 +77,9 @@ _node_session() {
   [ "$_session" ]
 } 2>/dev/null
 
-# _node_evaluate EXPRESSION, with a pipe as stdin: one websocket frame of 126 to 255 bytes, masked with zeros.
-# The inspector drops what comes before it has accepted the handshake, so its answer is awaited through descriptor 7.
-# We then hang up at once, since Node stands still while it closes, until all of its clients have gone.
+# _node_evaluate EXPRESSION [REPLY_BYTES], with a pipe as stdin: one websocket frame of 126 to 255 bytes, masked with zeros.
+# The inspector drops what comes before it has accepted the handshake. Its answers are awaited through descriptor 7,
+# where empty lines stand in for them once socat has ended.
 _node_evaluate() {
   _call='{"id":1,"method":"Runtime.evaluate","params":{"expression":"'$1'"}}'
   trap '' HUP INT TERM
@@ -85,11 +87,21 @@ _node_evaluate() {
   {
     printf 'GET /%s HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n' "$_session"
     printf 'Sec-WebSocket-Key: c2FmZWRlYnVnLWNsb3Npbmc=\r\nSec-WebSocket-Version: 13\r\n\r\n'
-    read -r _ <&7
+    while read -r _line <&7 && [ ${#_line} -gt 1 ]; do :; done
     printf '\201\376\000%b\000\000\000\000%s' "\\0$(printf %o ${#_call})" "$_call"
-  } | { socat -t 15 -T 15 - "TCP:$_host:$_port"; echo; } >&7
+    [ -z "${2:-}" ] || _line=$(head -c "$2" <&7)
+  } | { socat -t 15 -T 15 - "TCP:$_host:$_port"; printf '\n\n\n'; } >&7
 } 2>/dev/null
 
+# _node_relay SECONDS: between stdin, stdout and the inspector. A shell that ignores signals holds the socket, so that
+# however the relay ends, we hang up only once Node has, or has been silent for a second.
+_node_relay() {
+  echo "trap '' HUP INT TERM
+    socat -t 0.01 -T $1 'FD:8!!STDOUT' FD:9,shut-none
+    socat -u -t 0 -T 1 FD:9,shut-none /dev/null" | socat "TCP:$_host:$_port" EXEC:sh,nofork,fdin=9,fdout=9
+} 8<&0
+
+# This call gets no reply. We hang up at once, since Node stands still in it until all of its clients have gone.
 _node_close() {
   trap '' HUP INT TERM PIPE
   for _ in 1 2 3; do
@@ -103,11 +115,22 @@ _node_close() {
   echo 'left open' >&2
 }
 
+# By this name the guard does not slow us: once told to end, we have only seconds to leave Node as we found it.
+# It also keeps a second debug session away, for which Node would stand still when the first closes the inspector.
+_node_claim() {
+  trap '_ending=1' HUP INT TERM PIPE
+  printf safedebug-pause >/proc/self/comm
+  read -r _self _ </proc/self/stat
+  for _other in /proc/[0-9]*; do
+    # shellcheck disable=SC3013
+    { read -r _name <"$_other/comm"; } 2>/dev/null && [ "$_name" = safedebug-pause ] &&
+      [ "$_other" != "/proc/$_self" ] && [ "$_other/net/tcp" -ef /proc/self/net/tcp ] &&
+      fail 'Another debug session is asking it.' 'Run it again when that has ended.'
+  done
+}
+
 _node_open() {
   _before=$sockets _tries=100
-  trap '_ending=1' HUP INT TERM PIPE
-  # By this name the guard does not slow us. Once told to end, we have only seconds to close it.
-  printf safedebug-pause >/proc/self/comm
   kill -USR1 "$RUNTIME_PID"
   while [ $((_tries -= 1)) -ge 0 ]; do
     target_listeners "$RUNTIME_PID"
@@ -129,7 +152,7 @@ node_inspector() {
   [ "$free" -ge $((12 << 20)) ] || [ "$FORCE" ] ||
     fail "Its inspector may take 12 MiB, and $((free >> 20)) MiB are free." 'Raise its memory limit. Or accept the risk with --force.'
   target_listeners "$RUNTIME_PID"
-  _how=found _ending='' _wanted=$(printf %04X "${2:-9229}")
+  _opens=0 _ending='' _wanted=$(printf %04X "${2:-9229}")
   case $sockets in
     *":$_wanted"*) _node_session ":$_wanted" || fail "Its port $((0x$_wanted)) is no inspector on 127.0.0.1." 'Give --param port=PORT.' ;;
     *)
@@ -138,14 +161,15 @@ node_inspector() {
       node_check_signal
       echo shut
       read -r _ || exit
-      _node_open
-      _how=opened
-      # For when this command is killed before it can close it.
-      _timer="void (process._safedebug = setTimeout(() => process._debugEnd(), $(($1 + 60))000).unref())"
-      [ "$_ending" ] || : | _node_evaluate "$_timer"
+      _opens=1
       ;;
   esac
+  _node_claim
+  [ "$_opens" = 0 ] || _node_open
+  # A timer closes it if this command is killed. One that an earlier command has left must not go off under us.
+  _timer="p._safedebug = setTimeout(() => (delete p._safedebug, p._debugEnd()), $(($1 + 60))000).unref()"
+  [ "$_ending" ] || : | _node_evaluate "(p => { clearTimeout(p._safedebug); if ($_opens || p._safedebug) $_timer })(process)" 1
   echo "$_session"
-  [ "$_ending" ] || socat -t 0.01 -T "$1" - "TCP:$_host:$_port"
-  [ "$_how" = found ] || _node_close
+  [ "$_ending" ] || _node_relay "$1"
+  [ "$_opens" = 0 ] || _node_close
 }
