@@ -147,7 +147,7 @@ _node_open() {
 # Before it opens one it prints `shut`, and waits for a line: the client's word that it will wait for the closing too.
 # One that it has opened it closes again, whatever becomes of the client: at the latest after SECONDS of silence.
 node_inspector() {
-  command -v socat >/dev/null || fail 'The debug image lacks socat.' 'Name an image that has it with --image.'
+  socat -V >/dev/null 2>&1 || fail 'The debug image lacks socat.' 'Name an image that has it with --image.'
   target_free_memory
   [ "$free" -ge $((12 << 20)) ] || [ "$FORCE" ] ||
     fail "Its inspector may take 12 MiB, and $((free >> 20)) MiB are free." 'Raise its memory limit. Or accept the risk with --force.'
