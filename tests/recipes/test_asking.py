@@ -41,6 +41,31 @@ def test_node_below_its_launcher_gives_a_whole_snapshot_and_its_inspector_is_clo
     node.assert_unharmed()
 
 
+# Libraries for source maps hook into every stack, and load whole maps when they are called.
+BLOCKS_IN_GENERATED_CODE = """
+const hook = Error.prepareStackTrace = () => process._rawDebug('hooked');
+const inVm = (filename, code) => require('vm').runInThisContext(code, {filename});
+const validate = new Function('isIntact', 'return function validate() { while (isIntact()); }')(
+  inVm('webpack:///./app/(shop)/page.js', 'hook => function isIntact() { return Error.prepareStackTrace === hook }')(hook));
+const handle = inVm('/srv/my shop (1)/cart.js', 'then => function handle() { then() }')(validate);
+require('http').createServer((_, response) => response.end(() => setImmediate(() => handle()))).listen(8080)
+"""
+
+
+def test_a_blocked_event_loop_is_named_wherever_its_code_is_from_and_gets_no_snapshot(
+    recipe, cluster, restricted_namespace
+):
+    pod = below_a_shell(cluster, restricted_namespace, images.node, [NODE, "-e", BLOCKS_IN_GENERATED_CODE])
+    shop.plant(pod, "/")
+    done = recipe(pod, "threads")
+    assert re.search(r"validate\n +handle \(my shop \(1\)/cart.js:1\)\n", done.out), done
+    done = recipe(pod, "heap")
+    assert done.error_code == "no-answer" and "event loop was busy" in done.err and "--force" in done.err, done
+    assert b"hooked" not in pod.log() and not inspector_is_open(pod) and not any(done.folder.iterdir())
+    pod.assert_unharmed()
+    pod.delete()
+
+
 @pytest.mark.parametrize("how", ["kill -9", "silence"])
 def test_however_we_end_the_inspector_is_closed(recipe, node, how):
     running = recipe(node, "profile", "--param=seconds=600", "--lease=6s", start=True)
@@ -61,7 +86,7 @@ const slowly = real => (...given) => {
   return real(...given)
 };
 globalThis.setTimeout = slowly(setTimeout);
-Error.prepareStackTrace = slowly(String)
+globalThis.String = slowly(String)
 """
 CUTS = {
     "Ctrl-C": lambda running, pod: running.process.send_signal(signal.SIGINT),
@@ -362,4 +387,12 @@ def test_ctrl_c_ends_a_go_profile_early_and_keeps_it(recipe, cluster, restricted
     done = running.finish()
     assert done.code == 130 and "main.hashCart" in done.out and "account for" not in done.out, done
     assert gzip.decompress((running.folder / "profile.pb.gz").read_bytes())
+    pod.delete()
+
+
+@pytest.mark.wide
+def test_a_node_whose_stack_cannot_be_read_is_not_called_idle(recipe, cluster, restricted_namespace):
+    pod = below_a_shell(cluster, restricted_namespace, images.node, [NODE, "-e", f"{SERVE}; Error = class {{}}"])
+    done = recipe(pod, "threads")
+    assert done.code == 0 and "kernel's view. It has changed `Error`" in done.out and not inspector_is_open(pod), done
     pod.delete()

@@ -9,7 +9,7 @@ from typing import Any
 
 from kubectl_safedebug.base.process import load_program
 from kubectl_safedebug.base.text import MI, size
-from kubectl_safedebug.recipes.application import Application, Write
+from kubectl_safedebug.recipes.application import Application, WayShut, Write
 from kubectl_safedebug.recipes.formats.stacks import Stack, one_line, place
 from kubectl_safedebug.recipes.runtimes.node import v8
 from kubectl_safedebug.recipes.runtimes.node.inspector import Inspector, inspector
@@ -17,10 +17,15 @@ from kubectl_safedebug.recipes.runtimes.runtime import Runtime, Samples
 from kubectl_safedebug.recipes.target.pause import cpus_of
 
 _LOOKS, _MOST_LOOKS, _GAP, _INTERVAL = 8, 60, 0.03, 0.01
-_STACK = """(limit => {
+_STACK = r"""((limit, hook) => {
   Error.stackTraceLimit = 200;
-  try { return String(new Error().stack) } finally { Error.stackTraceLimit = limit }
-})(Error.stackTraceLimit)"""
+  Reflect.defineProperty(Error, 'prepareStackTrace', {value: (_, all) => all.join('\n at '), configurable: true});
+  try { return String(new Error().stack) } finally {
+    Error.stackTraceLimit = limit;
+    hook ? Reflect.defineProperty(Error, 'prepareStackTrace', hook) : delete Error.prepareStackTrace
+  }
+})(Error.stackTraceLimit, Object.getOwnPropertyDescriptor(Error, 'prepareStackTrace'))"""
+"""The application's own hook could give any form, and may load whole source maps into its memory."""
 _WALKED_A_SECOND = 500 * MI
 """The profiler begins with a walk over the heap, during which nothing else runs."""
 _SNAPSHOT_GROWTH, _SNAPSHOT_A_SECOND = 15, 5 * MI
@@ -87,6 +92,11 @@ class Node(Runtime):
     def heap(self, app: Application) -> None:
         with inspector(app, 0) as session:
             used = int(session.call("Runtime.getHeapUsage")["usedSize"])
+            if not app.containers.force and all(_look(app, session, 1, _GAP) for _ in range(_MOST_LOOKS)):
+                raise WayShut(
+                    f"Its event loop was busy at each of {_MOST_LOOKS} looks, and a snapshot may wait for it for ever.",
+                    "--recipe threads shows where. --force waits.",
+                )
         app.require_memory(used * _SNAPSHOT_GROWTH + 32 * MI, "A snapshot", forcible=False)
         seconds = 1 + used / _SNAPSHOT_A_SECOND / cpus_of(app.containers.target)
 
@@ -109,9 +119,10 @@ def _look(app: Application, session: Inspector, looks: int, gap: float) -> Count
     """Where the JavaScript stands, at each look that finds it running."""
     stacks, began = Counter[Stack](), time.monotonic()
     for look in range(1, looks + 1):
-        if stack := v8.interrupted_stack(
-            session.call("Runtime.evaluate", expression=_STACK)["result"].get("value", "")
-        ):
+        text = session.call("Runtime.evaluate", expression=_STACK)["result"].get("value", "")
+        if f" at {v8.NO_FILE}:" not in text:
+            raise WayShut("It has changed `Error` so that we cannot read its stack.")
+        if stack := v8.interrupted_stack(text):
             stacks[stack] += 1
         app.wait(max(began + look * gap - time.monotonic(), 0))
         if app.interruption.cancelled:

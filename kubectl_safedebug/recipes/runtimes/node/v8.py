@@ -10,6 +10,7 @@ from kubectl_safedebug.recipes.formats.stacks import DEEPEST, Stack, place
 
 IDLE = ("(idle)",), ("(program)",)
 """An event loop that waits shows as either."""
+NO_FILE = "<anonymous>"
 
 
 def is_own(frame: str) -> bool:
@@ -42,8 +43,12 @@ def allocators(profile: Any) -> Counter[str]:
 
 def interrupted_stack(text: str) -> Stack:
     """From the stack of an Error that we made. Our own frames have no file, and an idle loop has no others."""
-    found = re.findall(r"^ +at (?:(.*) \()?((?:node:|file:|/)\S*?):(\d+):\d+\)?$", text, re.MULTILINE)
-    return tuple(_named(name, url, line) for name, url, line in found[:DEEPEST])
+    stack = []
+    for where, line, has_name in re.findall(r"^ +at (.*):(\d+):\d+(\)?)$", text, re.MULTILINE)[:DEEPEST]:
+        name, _, url = where.partition(" (") if has_name else ("", "", where)
+        if url != NO_FILE:
+            stack.append(_named(name, "" if url.startswith("eval at ") else url, line))
+    return tuple(stack)
 
 
 def function_of(frame: str) -> str:
