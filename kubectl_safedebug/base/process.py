@@ -17,6 +17,11 @@ STDOUT: Final = 1
 STDERR: Final = 2
 INTERRUPT_SECONDS = 5
 """A command gets this long to finish its files after Ctrl-C."""
+ENDING_FROM_BELOW = "trap '' WINCH"
+"""Marks a shell and all that it starts. The keeper then ends only those with no children, so that each gets reaped.
+
+An orphan would become the application's zombie. A marked parent goes on after its child, so a user's line has no mark.
+"""
 
 Sink = Callable[[int, bytes], None]
 """Takes STDOUT or STDERR, and bytes."""

@@ -114,11 +114,12 @@ members() {
   _pids="$_pids$_in_target"
 }
 
-# ends_after_children PID, just inspected: a shell that catches SIGURG and has no plans of its own for SIGTERM, as
-# reaper.sh leaves it. Or a parent that ignores SIGURG, as fetcher.py starts those of a copy.
+# ends_after_children PID, just inspected: one with no plans of its own for SIGTERM. It is a shell that catches SIGURG,
+# as reaper.sh leaves it, or a parent that ignores SIGWINCH, which is the mark ENDING_FROM_BELOW.
 ends_after_children() {
-  case $_name in sh\)*) [ $((_caught & 0x404000)) != 4194304 ] || return 0 ;; esac
-  [ $((_ignored & 0x400000)) != 0 ] && has_children "$1"
+  [ $((_caught & 0x4000)) = 0 ] || return
+  case $_name in sh\)*) [ $((_caught & 0x400000)) = 0 ] || return 0 ;; esac
+  [ $((_ignored & 0x8000000)) != 0 ] && has_children "$1"
 }
 
 # sort_out [NOTE]: divides $_pids into the user's $_work, the $_shells that end after their children, and our $_runners.
@@ -157,7 +158,10 @@ halt() {
   while [ "$_work$_shells" ]; do
     [ "$_ms" -lt $((_limit + 3000)) ] || return
     [ "$_ms" -lt $((_limit + 1000)) ] || kill -KILL $_shells
-    [ "$_ms" -lt "$_limit" ] || kill -KILL $_work
+    # After a grace there is no hurry, so a parent gets a moment to reap.
+    [ "$_ms" -lt "$_limit" ] || for _each in $_work; do
+      { [ "$_ms" -lt $((_grace ? _limit + 700 : 0)) ] && has_children "$_each"; } || kill -KILL "$_each"
+    done
     kill -USR1 "$_keeper"
     pause "$_pause"
     clock

@@ -10,7 +10,15 @@ from typing import Annotated, NamedTuple
 
 from kubectl_safedebug.base.concurrency import Cancellation, Deadline
 from kubectl_safedebug.base.errors import Cancelled, DeadlineExceeded, SafedebugError, UsageError
-from kubectl_safedebug.base.process import INTERRUPT_SECONDS, STDOUT, Executor, Process, Sink, pass_on_ctrl_c
+from kubectl_safedebug.base.process import (
+    ENDING_FROM_BELOW,
+    INTERRUPT_SECONDS,
+    STDOUT,
+    Executor,
+    Process,
+    Sink,
+    pass_on_ctrl_c,
+)
 from kubectl_safedebug.base.text import format_duration, printable
 from kubectl_safedebug.base.yaml_loader import Node
 from kubectl_safedebug.model.needs import ANY_RUNTIME, TO_STDOUT, Identity, StepNeeds
@@ -302,11 +310,8 @@ class Ask(Step):
     def _application(self, containers: Containers, deadline: Deadline, interruption: Cancellation) -> Application:
         assert self.choice
         seconds, port = (int(self.shell.variables.get(f"PARAM_{name}") or 0) for name in ("SECONDS", "PORT"))
-        process, family, shell = (
-            self.choice.process,
-            self.choice.family,
-            with_libraries(self.shell, ["target"], containers),
-        )
+        process, family = self.choice.process, self.choice.family
+        shell = with_libraries(self.shell, ["target"], containers).plus(ENDING_FROM_BELOW)
         return Application(containers, process, family, shell, deadline, interruption, seconds or 5, port or None)
 
 

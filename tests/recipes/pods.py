@@ -40,13 +40,13 @@ def server(cluster, namespace, image, container=None, **spec):
     return ready(LivePod.create(cluster, namespace, container=app, **spec))
 
 
-def below_a_shell(cluster, namespace, image, command, **container):
+def below_a_shell(cluster, namespace, image, command, line='"$@"; exit', **container):
     """Under Pod Security `restricted`. /shared also gets dash and bash, each as `sh` in a folder of its own."""
     copy = {"volumeMounts": [SHARED], "securityContext": RESTRICTED, "resources": limits()}
     shells = "cd /shared; mkdir dash bash; cp /bin/dash dash/sh; cp /bin/bash bash/sh; cp /lib/*/libtinfo* . || :"
     shells += "; cp /usr/lib/*/libtinfo* . || :"
     app = {
-        "command": ["/shared/busybox", "sh", "-c", '"$@"; exit', "sh", *command],
+        "command": ["/shared/busybox", "sh", "-c", line, "sh", *command],
         "ports": [{"containerPort": 8080}],
         "volumeMounts": [SHARED],
         # As most images leave it: only a scout can tell the group.

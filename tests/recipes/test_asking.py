@@ -247,6 +247,21 @@ def test_a_jvm_with_no_free_descriptor_is_dumped_through_its_log(recipe, cluster
     pod.assert_unharmed()
 
 
+def test_giving_up_on_a_jvm_that_does_not_answer_leaves_it_no_zombie(recipe, cluster, restricted_namespace):
+    reaping_nothing = '"$@" & exec /shared/busybox tail -f /dev/null'
+    app = below_a_shell(cluster, restricted_namespace, images.java, JAVA, line=reaping_nothing)
+    processes = lambda: app.exec("/shared/busybox", "ps", "-o", "stat,comm").stdout.split()  # noqa: E731
+    assert recipe(app, "threads").code == 0
+    app.exec("/shared/busybox", "killall", "-STOP", "java")
+    running = recipe(app, "profile", start=True)
+    wait_until(lambda: "socat" in processes(), running.so_far)
+    running.process.send_signal(signal.SIGINT)
+    done = running.finish()
+    app.wait_all_ended()
+    assert done.code == 130 and "zombie" not in done.err and "Z" not in processes(), done
+    app.delete()
+
+
 @pytest.mark.wide
 def test_a_jvm_below_su_is_asked_as_its_own_user(recipe, cluster, make_namespace):
     line = f"exec /shared/busybox su -s /shared/dash/sh nobody -c '{' '.join(JAVA)}'"

@@ -1,8 +1,11 @@
 """The keeper ends every process of its container, since CRI-O does not, and never one of anybody else."""
 
+import shlex
 import subprocess
 
 import pytest
+
+from kubectl_safedebug.base.process import ENDING_FROM_BELOW, load_program
 
 ESCAPES = """(setsid tail -f /dev/null &); (trap '' TERM HUP; tail -f /dev/null &)
 (tail -f /dev/null & kill -STOP $!); touch up; exec tail -f /dev/null"""
@@ -59,3 +62,22 @@ def test_a_keeper_that_shares_the_applications_mounts_ends_only_its_own_children
     assert sorted(stand_in.processes().values()) == sorted([*stand_in.own.values(), "cat"])
     stand_in.assert_unsignalled()
     theirs.communicate()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"{ENDING_FROM_BELOW}; said=$(tail -f /dev/null | {{ read -r _ || sleep 0; }}; exit 1)",
+        f"{ENDING_FROM_BELOW}; (trap 'exit 1' TERM; while :; do tail -f /dev/null; done); exit",
+        "trap 'tail -f /dev/null; exit' TERM; tail -f /dev/null",
+    ],
+    ids=["marked subshells", "one with a trap", "a clean-up that hangs"],
+)
+def test_parents_reap_their_children_before_they_end(stand_in, line):
+    reaper = load_program("kubectl_safedebug.keeper", "command/reaper.sh")
+    keeper = stand_in.keeper(command=shlex.join(["exec", "sh", "-c", f"{reaper}\n{line}"]))
+    keeper.ask("start")
+    stand_in.await_processes("tail")
+    keeper.send("stop")
+    keeper.process.wait(30)
+    assert stand_in.processes() == stand_in.own

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import SafedebugError
-from kubectl_safedebug.base.process import load_program
+from kubectl_safedebug.base.process import ENDING_FROM_BELOW, load_program
 from kubectl_safedebug.base.text import some_of
 from kubectl_safedebug.model.events import Fact
 from kubectl_safedebug.model.needs import ANY_RUNTIME
@@ -54,7 +54,7 @@ def find_process(
 def _list(containers: Containers, deadline: Deadline) -> list[Candidate]:
     tests = "".join(f"if {each.is_mine}; then runtime={name}; return; fi\n" for name, each in RUNTIMES.items())
     program = f"find_runtime() {{ {tests}}}\n{load_program(__package__, 'processes.sh')}"
-    words = with_libraries(Shell(), ["target"], containers).words(program)
+    words = with_libraries(Shell(), ["target"], containers).plus(ENDING_FROM_BELOW).words(program)
     return parse_processes(ask(containers.container("debug"), words, deadline, "Listing the processes").stdout)
 
 

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 
 from kubectl_safedebug.base.concurrency import Deadline
 from kubectl_safedebug.base.errors import ConnectionLost, DeadlineExceeded, SafedebugError
-from kubectl_safedebug.base.process import Executor, Process
+from kubectl_safedebug.base.process import ENDING_FROM_BELOW, Executor, Process
 from kubectl_safedebug.transfer.download.listing import Matches, listing_command, read_matches
 from kubectl_safedebug.transfer.remote import STALL_SECONDS, Output, Restart, garbled, shell, started
 
@@ -28,8 +28,6 @@ _PLAIN_WINDOW, _GZIP_WINDOW = 0.5, 2.0
 _STILL_RISING = 1.3
 _SAMPLE = 1 << 16
 _PIECE = 1 << 18
-_ENDING_FROM_BELOW = ("sh", "-c", "trap '' URG && exec \"$@\"", "sh")
-"""This mark has the keeper end only the leaves of a cut copy. An orphan would become the application's zombie."""
 
 
 class Compression:
@@ -150,7 +148,7 @@ class Fetcher:
         command, data = ["xargs", "-0", *command], b"\0".join(names) + b"\0"
         if self._compression.on:
             command = shell("download/gzipped.sh", *command)
-        command = [*_ENDING_FROM_BELOW, *command]
+        command = ["sh", "-c", f'{ENDING_FROM_BELOW} && exec "$@"', "sh", *command]
         process, self._lister = self._lister, None
         if process:
             data = shlex.join(command).replace("\\", "\\\\").replace("\n", "\\n").encode() + b"\n" + data

@@ -80,9 +80,7 @@ jvm_record() {
   name=safedebug-$$-$(date +%s) seconds=$1
   file=/proc/$RUNTIME_PID/root/tmp/$name.jfr settings=/proc/$RUNTIME_PID/root/tmp/$name.jfc
   trap 'jvm_command "JFR.stop name=$name" >/dev/null; rm -f "$file" "$settings"' EXIT
-  trap 'exit 1' HUP TERM
-  trap 'seconds=0' INT
-  echo 'safedebug: measuring' >&2
+  trap 'exit 1' HUP INT TERM
   {
     echo '<configuration version="2.0">'
     jvm_event ExecutionSample period '10 ms'
@@ -102,8 +100,11 @@ jvm_record() {
   # If we are killed, it ends by itself a minute later and leaves no file.
   said=$(jvm_command "JFR.start name=$name settings=/tmp/$name.jfc $place duration=$((seconds + 60))s filename=/dev/null")
   rm -f "$settings"
-  case $said in *'Started recording'*) ;; *) [ "$seconds" = 0 ] || fail "The JVM started no recording: $(echo "$said" | head -n 1)" ;; esac
+  case $said in *'Started recording'*) ;; *) fail "The JVM started no recording: $(echo "$said" | head -n 1)" ;; esac
+  trap 'seconds=0' INT
+  echo 'safedebug: measuring' >&2
   sleep "$seconds"
+  trap '' INT
   # The JVM can write it only to a path of its own.
   said=$(jvm_command "JFR.stop name=$name filename=/tmp/$name.jfr")
   [ -s "$file" ] || fail "The JVM wrote no recording: $(echo "$said" | head -n 1)"

@@ -107,11 +107,11 @@ jvm_attachable() {
 
 # The JVM opens the socket when it gets SIGQUIT and finds this file. A subshell, so that the traps are its own.
 jvm_attach() (
+  trap 'exit 1' HUP INT TERM
   jvm_attachable || _jvm_fail "Cannot attach to the JVM with PID $RUNTIME_PID: $jvm_trouble." || exit
   [ ! -S "$_jvm_socket" ] || exit 0
   _request=/proc/$RUNTIME_PID/root/tmp/.attach_pid$RUNTIME_PID
   trap 'rm -f "$_request"' EXIT
-  trap 'exit 1' HUP INT TERM
   : >>"$_request"
   jvm_quit || exit
   _tries=100
