@@ -45,8 +45,10 @@ def test_node_below_its_launcher_gives_a_whole_snapshot_and_its_inspector_is_clo
 BLOCKS_IN_GENERATED_CODE = """
 const hook = Error.prepareStackTrace = () => process._rawDebug('hooked');
 const inVm = (filename, code) => require('vm').runInThisContext(code, {filename});
-const validate = new Function('isIntact', 'return function validate() { while (isIntact()); }')(
-  inVm('webpack:///./app/(shop)/page.js', 'hook => function isIntact() { return Error.prepareStackTrace === hook }')(hook));
+const isIntact = inVm(
+  'webpack:///./app/(shop)/page.js',
+  'hook => function isIntact() { return Error.prepareStackTrace === hook }')(hook);
+const validate = new Function('isIntact', 'return function validate() { while (isIntact()); }')(isIntact);
 const handle = inVm('/srv/my shop (1)/cart.js', 'then => function handle() { then() }')(validate);
 require('http').createServer((_, response) => response.end(() => setImmediate(() => handle()))).listen(8080)
 """
