@@ -91,7 +91,7 @@ def test_ctrl_c_ends_a_recording_early_and_the_jdk_reads_it(recipe, java, sessio
 def test_the_stacks_that_we_read_from_a_recording_are_those_that_the_jdk_reads(java, tmp_path):
     """Deriving a key keeps a second JVM busy in Java code."""
     busy = ["-J-XX:StartFlightRecording=settings=profile,filename=/shared/busy.jfr", "-J-Xmx32m"]
-    busy += ["-J-Dkeystore.pkcs12.keyPbeIterationCount=500000", "-genseckey", "-keyalg", "AES", "-keysize", "128"]
+    busy += ["-J-Dkeystore.pkcs12.keyPbeIterationCount=2000000", "-genseckey", "-keyalg", "AES", "-keysize", "128"]
     java.exec("/jre/bin/keytool", *busy, "-keystore", "/shared/keys", "-storepass", "changeit")
     printed = java.exec(
         "/jre/bin/jfr", "print", "--events", "ExecutionSample", "--stack-depth", "64", "/shared/busy.jfr"
@@ -102,7 +102,7 @@ def test_the_stacks_that_we_read_from_a_recording_are_those_that_the_jdk_reads(j
     )
     title, commonest, *_ = summarize("jfr", tmp_path / "busy.jfr").splitlines()
     assert title.endswith(f" in {len(theirs)} samples:")
-    assert f"stackTrace = [\n    {commonest.split()[1]}(" in printed.stdout
+    assert f"stackTrace = [\n    {commonest.split()[-1]}(" in printed.stdout
 
 
 @pytest.fixture(scope="module")
