@@ -101,6 +101,8 @@ STORAGE = [
     ("a quarter of the limit", STORES, [wrote(25, store_layer=25 * M)], {"action": "run", "disk": 25 * M}),
     ("past it", STORES, [wrote(26, store_layer=26 * M)], {"action": "stop", "end_container": ""}),
     ("written, and not yet measured", STORES, [{"store_written": 26 * M}], {"action": "hold", "walk": 1}),
+    ("what fits can wait to be measured", STORES, [{"store_written": 16 * M, "store_next_walk": 10**9}], {"action": "run", "walk": ""}),
+    ("unless a peer may have written as much", STORES, [{"store_written": 16 * M, "store_next_walk": 10**9, "peer_count": 2}], {"action": "hold", "walk": 1}),
     ("written, and removed again", STORES, [wrote(90)], {"action": "run"}),
     ("the log counts", STORES, [{"msg_logged": 26 * M}], {"action": "stop"}),
     ("the application has stored much", STORES, [{"store_others": 70 * M}], {"disk": 12 * M}),

@@ -152,12 +152,13 @@ decide_storage_room() {
 }
 
 # decide_storage NOW. A walk costs much, so between two of them all that we write counts as stored.
+# A ledger shows only what was measured, so each of our containers may leave just its part of the room unmeasured.
 decide_storage() {
-  local since=$((store_written - store_written_then)) total
+  local since=$((store_written - store_written_then)) total unmeasured
   plan_walk='' plan_end_container='' plan_file_limit=0 plan_stored=0 plan_own_disk=0 plan_disk='' plan_dirty_brake=''
   [ "$cfg_storage" ] || return 0
   decide_storage_room
-  total=$((plan_stored + peer_disk))
+  total=$((plan_stored + peer_disk)) unmeasured=$((since * peer_count))
   least plan_disk_spared "$plan_disk_spared" "$plan_stored"
   [ -z "$work_ran" ] && [ "$since" = 0 ] || plan_walk_wanted=1
   [ -z "$msg_afresh" ] && { [ -z "$plan_walk_wanted" ] || [ "$1" -lt "$store_next_walk" ]; } || plan_walk=1
@@ -177,8 +178,8 @@ decide_storage() {
     if [ "$cfg_disk_limit" ] && [ $((store_layer + msg_logged)) -gt 1024 ]; then
       [ "${plan_pod_gap:-1}" -gt 0 ] && [ "$total" -lt $((cfg_disk_limit * 3 / 4)) ] || plan_end_container=1
     fi
-  elif [ "$since" -gt 256 ] && { [ $((total + since)) -gt "${plan_disk:-$((total + since))}" ] ||
-    [ $((since * 5 / 2)) -gt "${plan_disk_gap:-$((since * 3))}" ]; }; then
+  elif [ "$since" -gt 256 ] && { [ $((total + unmeasured)) -gt "${plan_disk:-$((total + unmeasured))}" ] ||
+    [ $((unmeasured * 5 / 2)) -gt "${plan_disk_gap:-$((unmeasured * 3))}" ]; }; then
     plan_walk=1
     propose hold disk $((total + since)) "${plan_disk:-0}"
   elif [ "$total" -le "${plan_disk:-$total}" ] && [ $(($1 - plan_stored_since)) -ge 20000 ]; then
