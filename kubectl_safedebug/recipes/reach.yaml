@@ -20,6 +20,8 @@ steps:
     timeout: 60s
     findings: '^(?P<check>\w+) +(FAILED|SLOW) +(?P<message>.*)'
     run: |
+      # Marks it to be ended from below: a subshell's orphan would become the application's zombie.
+      trap '' WINCH
       case $PARAM_TO in http://* | https://*) url=$PARAM_TO ;; *) url=telnet://$PARAM_TO ;; esac
       place=${url#*://}
       place=${place%%[/?#]*}

@@ -12,6 +12,8 @@ steps:
     timeout: 60s
     if: target_pids
     run: |
+      # Marks it to be ended from below, and not by Ctrl-C: awk's orphan would become the application's zombie.
+      trap '' INT WINCH
       target_pids
       # Of a command line only what is known to hold no secret leaves the pod, by the rules of --evidence.
       # shellcheck disable=SC2086
@@ -89,6 +91,8 @@ steps:
     tools: [awk, stat]
     timeout: 2m
     run: |
+      # Marks it to be ended from below: a subshell's orphan would become the application's zombie.
+      trap '' WINCH
       nl='
       '
       findings=$POD_HEALTH vitals='' unchecked=''

@@ -1,6 +1,7 @@
 """What a recipe makes a runtime do never kills it, and what a recipe writes holds no secret and no markup."""
 
 import re
+import signal
 from sysconfig import get_config_var
 from xml.etree import ElementTree
 
@@ -11,6 +12,7 @@ from tests.recipes import shop
 from tests.recipes.pods import JAVA, below_a_shell, hprof_records, limits, python_app, server
 from tests.support.cluster import images
 from tests.support.pods import RESTRICTED
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("without_yama")
 
@@ -89,3 +91,26 @@ def test_java_11_with_no_librt_gets_no_recording_whose_sampler_would_spin_for_ev
     done = recipe(pod, "profile", "--param=seconds=2")
     assert done.code == 0 and "lacks librt" in done.out and "Shop.repriceAll" in done.out, done
     assert "JFR" not in (recipe(pod, "threads").folder / "threads.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("words", "slow_tool", "cut"),
+    [
+        (["snapshot"], "tr", signal.SIGINT),
+        (["snapshot"], "tr", signal.SIGTERM),
+        (["snapshot"], "sed", signal.SIGTERM),
+        (["reach", "--param=to=http://127.0.0.1:1/"], "sed", signal.SIGTERM),
+    ],
+    ids=["awk on Ctrl-C", "awk", "a subshell", "a pipeline"],
+)
+def test_a_recipe_that_is_cut_leaves_the_application_no_zombie(recipe, cli, make_pod, words, slow_tool, cut):
+    reaping_nothing = make_pod(container={"image": images.busybox, "command": ["tail", "-f", "/dev/null"]})
+    processes = lambda: reaping_nothing.exec("ps", "-o", "stat,comm").stdout.split()  # noqa: E731
+    (slow := cli.folder / slow_tool).write_text("#!/bin/sh\nexec usleep 600000000\n")
+    slow.chmod(0o755)
+    running = recipe(reaping_nothing, *words, f"--push={slow}:/tmp/slow/", "--env=PATH=/tmp/slow:/bin", start=True)
+    wait_until(lambda: "usleep" in processes(), running.so_far)
+    running.process.send_signal(cut)
+    done = running.finish()
+    reaping_nothing.wait_all_ended()
+    assert done.code == 128 + cut and "zombie" not in done.err and "Z" not in processes(), done
