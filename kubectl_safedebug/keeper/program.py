@@ -3,6 +3,7 @@
 guard/messages.sh has the table of those messages. Sizes are bytes.
 """
 
+import functools
 import re
 import shlex
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from kubectl_safedebug.model.outcome import Budget
 LEAST_MEMORY = 4 * MI
 """What a container of ours may always hold: its keeper, its guard, and light work such as a shell or `cat`."""
 
-_GUARDS_OWN = re.compile(r"\b(?:self|msg|group|procs|own|app|tmpfs|store|work|cpu|tracer|peer|plan|act)_\w+")
+_GUARDS_VARIABLES = r"(?:self|msg|group|procs|own|app|tmpfs|store|work|cpu|tracer|peer|plan|act)_\w+"
 
 
 class Volume(NamedTuple):
@@ -90,11 +91,14 @@ def keeper_line(guard: GuardSettings | None, *, in_target: bool = False) -> byte
     return b"\n%b\n%b\n" % (loader, keeper)
 
 
+@functools.cache
 def _guard_program() -> str:
     """With short names and no empty quotes, so that the whole line fits into one pipe on the node."""
     names: dict[str, str] = {}
     program = re.sub(r"(?<=\w=)''(?=[\s;])", "", load_program(__package__, "guard/guard.sh"))
-    return _GUARDS_OWN.sub(lambda found: names.setdefault(found[0], f"g{len(names)}"), program)
+    # A function of one word keeps its name, since a message may hold that word.
+    own = "|".join([_GUARDS_VARIABLES, *re.findall(r"^(\w+_\w+)\(\)", program, re.MULTILINE)])
+    return re.sub(rf"\b(?:{own})\b", lambda found: names.setdefault(found[0], f"g{len(names)}"), program)
 
 
 def _counted(text: str) -> bytes:

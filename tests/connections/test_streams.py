@@ -14,6 +14,7 @@ from kubectl_safedebug.keeper.program import GuardSettings, Volume, keeper_line
 from kubectl_safedebug.kube.errors import ApiError
 from kubectl_safedebug.kube.streams.handshake import StreamRequest
 from kubectl_safedebug.kube.streams.opening import open_stream
+from kubectl_safedebug.kube.streams.stream import PIPE_ROOM
 from tests.connections.together import side_by_side
 from tests.support import faults
 from tests.support.cluster import rule
@@ -144,6 +145,10 @@ def test_a_user_with_only_the_other_transports_verb_is_told_of_the_missing_one(
 def test_a_container_that_does_not_exist_is_the_servers_no_and_not_the_proxys(start):
     with pytest.raises(ApiError, match="container absent is not valid"):
         start("true", container="absent")
+
+
+def test_the_largest_keeper_leaves_room_in_the_nodes_pipe_for_what_follows_it():
+    assert len(LARGEST_KEEPER) + 1024 < PIPE_ROOM
 
 
 @pytest.mark.wide

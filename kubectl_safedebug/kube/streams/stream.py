@@ -31,7 +31,7 @@ _DEAD_AFTER = 22
 _PROBE_TIMEOUT = 5
 _PROVOKE_TIMEOUT = 10
 _DEAD_AFTER_WITH_INPUT_QUEUED = 300
-_ROOM = 60 << 10
+PIPE_ROOM = 60 << 10
 """So much input fits into a pipe on the node, whether or not it is read. A keeper's program must stay below it."""
 _TRICKLE = 4 << 10
 """Less unanswered input than this is keystrokes or heartbeats, which do not clog a stream."""
@@ -167,7 +167,7 @@ class Stream:
         """Pings queue behind input, so a command that does not read its input looks just like a dead peer."""
         no_answer = f"answered no ping for {self._silence:.0f} s"
         passed = min(self._unanswered.copy().values(), default=self._written_at_ping)
-        if self._written < _ROOM or self._written - passed < _TRICKLE:
+        if self._written < PIPE_ROOM or self._written - passed < _TRICKLE:
             return f"it {no_answer}"
         if self._provoked:
             return f"it {no_answer}, and what the pod then sent did not arrive"
