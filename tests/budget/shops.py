@@ -27,11 +27,15 @@ _PROGRAM = """
 import os, socket, sys
 held = [b"x" * 10**6 for _ in range(int(sys.argv[1]))]
 
-def in_use():
-    v1 = os.path.isdir("/sys/fs/cgroup/memory")
+v1 = os.path.isdir("/sys/fs/cgroup/memory")
+
+def counted(*keys):
     stat = dict(map(str.split, open("/sys/fs/cgroup" + "/memory" * v1 + "/memory.stat")))
+    return sum(int(stat.get(key, 0)) for key in keys)
+
+def in_use():
     kernel = int(open("/sys/fs/cgroup/memory/memory.kmem.usage_in_bytes").read()) if v1 else 0
-    return kernel + sum(int(stat.get(key, 0)) for key in ("rss", "anon", "shmem", "kernel"))
+    return kernel + counted("rss", "anon", "shmem", "kernel")
 
 def files(folder):
     return [os.path.join(above, name) for above, _, names in os.walk(folder.replace(":", "/")) for name in names]
@@ -48,6 +52,8 @@ while True:
                     held.append(b"x" * max(lacking // 2, 2**17))
             case ["in-use"]:
                 answer = in_use()
+            case ["cached"]:
+                answer = counted("active_file", "inactive_file")
             case ["store", path, size]:
                 with open(path.replace(":", "/"), "wb", buffering=0) as file:
                     for _ in range(int(size) // 2**17):

@@ -95,8 +95,11 @@ def test_no_room_that_is_learned_inside_stops_before_the_command(cli, open_shop)
 def test_a_container_that_cannot_see_the_application_gets_a_share_of_the_room_that_it_proves(cli, shop, open_shop):
     done = cli.run(*shop.arguments, "--no-target", "--", *ULIMITS)
     assert (done.pod["budget"]["memory"], done.out.split()[0]) == (32 * MIB, "32768"), done
-    fuller = cli.run(*open_shop(free=40, memory="256Mi").arguments, "--no-target", "--", "true")
-    assert 12 * MIB < fuller.pod["budget"]["memory"] <= 16 * MIB, fuller
+    full = open_shop(free=40, memory="256Mi")
+    fuller = cli.run(*full.arguments, "--no-target", "--", "true")
+    # The first pod to read an image is charged for its file cache, and what it keeps of that cannot be proven free.
+    cached = int(full.get("cached").data)
+    assert 12 * MIB - cached * 2 / 5 < fuller.pod["budget"]["memory"] <= 16 * MIB, (fuller, cached)
 
 
 def test_an_unreadable_target_is_still_measured(cli, shop):
