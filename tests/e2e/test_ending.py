@@ -28,7 +28,7 @@ def last_word(pod, name):
 
 
 def processes_in_app(pod):
-    return [line.split(None, 1) for line in pod.exec("ps", "-o", "stat,comm").stdout.splitlines()[1:]]
+    return [line.split(None, 1) for line in pod.ps().splitlines()[1:]]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

@@ -147,8 +147,7 @@ const {spawnSync} = require('child_process'), look = setInterval(() => {
 def test_an_inspector_that_is_slow_to_answer_is_closed_though_we_gave_up(recipe, cluster, restricted_namespace):
     pod = below_a_shell(cluster, restricted_namespace, images.node, [NODE, "-e", FREEZES_AS_IT_OPENS])
     running = recipe(pod, "threads", start=True)
-    states = lambda: pod.exec("/shared/busybox", "ps", "-o", "stat,comm").stdout  # noqa: E731
-    wait_until(lambda: re.search(r"^T +node$", states(), re.MULTILINE), running.so_far)
+    wait_until(lambda: re.search(r"^T +node$", pod.ps("/shared/busybox"), re.MULTILINE), running.so_far)
     running.process.send_signal(signal.SIGINT)
     # For longer than a command is given to end.
     time.sleep(6)
@@ -252,15 +251,14 @@ def test_a_jvm_with_no_free_descriptor_is_dumped_through_its_log(recipe, cluster
 def test_giving_up_on_a_jvm_that_does_not_answer_leaves_it_no_zombie(recipe, cluster, restricted_namespace):
     reaping_nothing = '"$@" & exec /shared/busybox tail -f /dev/null'
     app = below_a_shell(cluster, restricted_namespace, images.java, JAVA, line=reaping_nothing)
-    processes = lambda: app.exec("/shared/busybox", "ps", "-o", "stat,comm").stdout.split()  # noqa: E731
     assert recipe(app, "threads").code == 0
     app.exec("/shared/busybox", "killall", "-STOP", "java")
     running = recipe(app, "profile", start=True)
-    wait_until(lambda: "socat" in processes(), running.so_far)
+    wait_until(lambda: "socat" in app.ps("/shared/busybox").split(), running.so_far)
     running.process.send_signal(signal.SIGINT)
     done = running.finish()
     app.wait_all_ended()
-    assert done.code == 130 and "zombie" not in done.err and "Z" not in processes(), done
+    assert done.code == 130 and "zombie" not in done.err and "Z" not in app.ps("/shared/busybox").split(), done
     app.delete()
 
 

@@ -105,12 +105,11 @@ def test_java_11_with_no_librt_gets_no_recording_whose_sampler_would_spin_for_ev
 )
 def test_a_recipe_that_is_cut_leaves_the_application_no_zombie(recipe, cli, make_pod, words, slow_tool, cut):
     reaping_nothing = make_pod(container={"image": images.busybox, "command": ["tail", "-f", "/dev/null"]})
-    processes = lambda: reaping_nothing.exec("ps", "-o", "stat,comm").stdout.split()  # noqa: E731
     (slow := cli.folder / slow_tool).write_text("#!/bin/sh\nexec usleep 600000000\n")
     slow.chmod(0o755)
     running = recipe(reaping_nothing, *words, f"--push={slow}:/tmp/slow/", "--env=PATH=/tmp/slow:/bin", start=True)
-    wait_until(lambda: "usleep" in processes(), running.so_far)
+    wait_until(lambda: "usleep" in reaping_nothing.ps().split(), running.so_far)
     running.process.send_signal(cut)
     done = running.finish()
     reaping_nothing.wait_all_ended()
-    assert done.code == 128 + cut and "zombie" not in done.err and "Z" not in processes(), done
+    assert done.code == 128 + cut and "zombie" not in done.err and "Z" not in reaping_nothing.ps().split(), done

@@ -107,6 +107,10 @@ class LivePod:
     def exec(self, *command, container="app", **options):
         return self.cluster.kubectl("exec", *self.arguments, "-c", container, "--", *command, **options)
 
+    def ps(self, *busybox):
+        """A header, then each process's state and name. `busybox` is its path, where the image has no `ps`."""
+        return self.exec(*busybox, "ps", "-o", "stat,comm").stdout
+
     def delete(self):
         self.cluster.delete(self.path)
 
